@@ -1,0 +1,44 @@
+"""Start a level, and turn what went wrong into a message and an exit code."""
+
+import logging
+import os
+import sys
+from collections.abc import Sequence
+from concurrent.futures import BrokenExecutor
+from importlib import import_module
+
+from bids_app.exits import Exit, NotBidsError, NothingSelectedError
+from bids_app.parser import parse
+from braingrade.errors import BraingradeError
+
+logger = logging.getLogger(__name__)
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    args = parse(argv)
+    # Huge pages spare large tensors most of their page faults. torch reads this once.
+    os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")
+    from bids_app.display import start_logging
+
+    start_logging(args.verbose)
+    try:
+        return int(import_module(f"bids_app.{args.level}").run(args))
+    except BraingradeError as error:
+        logger.error("%s", error, exc_info=args.verbose)
+        codes = {NotBidsError: Exit.NOT_BIDS, NothingSelectedError: Exit.NOTHING_SELECTED}
+        return codes.get(type(error), Exit.USAGE)
+    except KeyboardInterrupt:
+        logger.error("Interrupted. The same command goes on where this one stopped.")
+        return Exit.INTERRUPTED
+    except BrokenExecutor:
+        logger.error(
+            "A worker was killed, most often for lack of memory. Rerun with fewer --nprocs."
+        )
+        return Exit.CRASH
+    except Exception as error:
+        logger.error("%s", error, exc_info=args.verbose or not isinstance(error, OSError))
+        return Exit.CRASH
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,162 @@
+"""The command line. It imports nothing heavy, so that --help is instant."""
+
+import argparse
+import re
+import sys
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import NoReturn
+
+from bids_app.exits import Exit
+from braingrade import __version__
+
+# The options that belong to some levels only; elsewhere they would be ignored silently.
+LEVELS_OF = {
+    "model": ("participant",),
+    "preprocess_only": ("participant",),
+    "prevalence": ("participant",),
+    **dict.fromkeys(
+        ["model_out", "test_model", "method", "preset", "config", "folds", "hold_out", "compare",
+         "labels", "label_column", "classes", "site_column", "horizon_months", "exclude"],
+        ("train",),
+    ),
+}  # fmt: skip
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        self.exit(Exit.USAGE, f"{self.prog}: error: {message}\nSee {self.prog} --help.\n")
+
+
+def build_parser() -> argparse.ArgumentParser:
+    parser = _Parser(
+        prog="braingrade",
+        usage="%(prog)s BIDS_DIR OUT_DIR {participant,train} [options]",
+        description="Find the signature of Alzheimer's disease in T1-weighted MRI. "
+        "For research use only; not a medical device.",
+        epilog="Exit codes: 0 done; 65 some scans failed, and the others are complete; 70 a crash, "
+        "worth a retry; 16 not a BIDS dataset; 18 nothing selected; 64 wrong usage.",
+        allow_abbrev=False,
+    )
+    add = parser.add_argument
+    add(
+        "bids_dir",
+        metavar="BIDS_DIR",
+        type=_path,
+        help="a BIDS dataset, raw or in the working space",
+    )
+    add("out_dir", metavar="OUT_DIR", type=_path, help="where the derivatives go")
+    add("level", choices=["participant", "train"], help="process scans, or train a model on them")
+    add("--version", action="version", version=f"braingrade {__version__}")
+    add("-v", "--verbose", action="count", default=0, help="show tracebacks and each training task")
+    _add_selection(parser.add_argument_group("selecting scans").add_argument)
+    _add_processing(parser.add_argument_group("processing").add_argument)
+    _add_training(parser.add_argument_group("train level").add_argument)
+    _add_resources(parser.add_argument_group("resources").add_argument)
+    return parser
+
+
+def parse(argv: Sequence[str] | None = None) -> argparse.Namespace:
+    parser = build_parser()
+    args = parser.parse_args(sys.argv[1:] if argv is None else argv)
+    for name, levels in LEVELS_OF.items():
+        if args.level not in levels and getattr(args, name) != parser.get_default(name):
+            parser.error(f"--{name.replace('_', '-')} belongs to the {' and '.join(levels)} level")
+    if args.level == "train" and (args.model_out is None) == (args.test_model is None):
+        parser.error("train needs either --model-out DIR or --test-model NAME_OR_DIR")
+    return args
+
+
+Add = Callable[..., object]
+
+
+def _add_selection(add: Add) -> None:
+    many = {"nargs": "+", "action": "extend", "metavar": "LABEL"}
+    add("--participant-label", "--participant_label", **many, help="with or without sub-")
+    add("--session-label", "--session_label", **many, help="with or without ses-")
+    add("--bids-filter-file", type=_path, metavar="FILE", help='JSON such as {"t1w": {"run": 1}}')
+    add(
+        "--skip-bids-validation",
+        "--skip_bids_validation",
+        action="store_true",
+        help="accept a folder without a valid dataset_description.json",
+    )
+    add("--dry-run", action="store_true", help="list each T1w file and what would be done with it")  # fmt: skip
+
+
+def _add_processing(add: Add) -> None:
+    add("--model", nargs="+", action="extend", metavar="NAME_OR_DIR", help="default: oasis1grading")
+    add("--preproc", choices=["fast", "ants"], help="default: that of the model, else fast")
+    add("--preprocess-only", action="store_true", help="stop after the segmentation and volumes")
+    add("--prevalence", type=float, default=0.5, metavar="P", help="assumed by probabilities (0.5)")
+    add(
+        "--segmentation",
+        type=_path,
+        metavar="DIR",
+        help="AssemblyNet or SLANT labels for the tables",
+    )
+    add("--norms", type=_path, metavar="FILE", help="for volume_z, from train --method norms")
+
+
+def _add_training(add: Add) -> None:
+    add("--model-out", type=_path, metavar="DIR", help="a new folder; its name is the model's")
+    add("--test-model", metavar="NAME_OR_DIR", help="test this model on the labels; train nothing")
+    add("--method", choices=["grading", "norms"], default="grading", help="default: grading")
+    add("--preset", choices=["quick", "default", "paper"], default="default", help="the recipe")
+    add("--config", type=_path, metavar="FILE.toml", help="settings that change the preset")
+    add("--folds", type=int, metavar="K", help="for cross-validation (5); 0 for none")
+    add("--hold-out", choices=["person", "site"], help="what the folds hold out (person)")
+    add("--compare", action="store_true", help="compare features, edges and classifiers")
+    add("--labels", type=_path, metavar="FILE.tsv", help="a table that overrides the dataset's")
+    add("--label-column", default="diagnosis", metavar="COLUMN", help="default: diagnosis")
+    add(
+        "--classes",
+        nargs=2,
+        default=["CN", "AD"],
+        metavar=("CONTROL", "PATIENT"),
+        help="default: CN AD",
+    )
+    add("--site-column", default="site", metavar="COLUMN", help="default: site")
+    add(
+        "--horizon-months",
+        type=_positive(float),
+        default=36.0,
+        metavar="N",
+        help="for sMCI and pMCI (36)",
+    )
+    add("--exclude", nargs="+", action="extend", metavar="NAME_OR_FILE",
+        help="participants or scans to leave out, or a file with one on each line")  # fmt: skip
+
+
+def _add_resources(add: Add) -> None:
+    add("--nprocs", "--n_cpus", type=_positive(int), metavar="N", help="cores in all (all allowed)")
+    add("--omp-nthreads", type=_positive(int), metavar="N", help="threads for each worker")
+    add("--mem-gb", type=_positive(float), metavar="GB", help="memory in all; a worker needs 3 GB")
+    add("--device", type=_device, default="auto", help="auto, cpu, cuda or cuda:N")
+    add("--seed", type=_seed, default=0, help="for training; predictions never vary (0)")
+    add("-w", "--work-dir", type=_path, metavar="DIR", help="default: hidden folders in OUT_DIR")
+
+
+def _path(text: str) -> Path:
+    return Path(text).expanduser().absolute()
+
+
+def _positive(kind: Callable[[str], float]) -> Callable[[str], float]:
+    def positive_number(text: str) -> float:
+        if not 0 < kind(text) < float("inf"):
+            raise ValueError(text)
+        return kind(text)
+
+    return positive_number
+
+
+def _seed(text: str) -> int:
+    if not text.isdecimal():
+        raise argparse.ArgumentTypeError(f"expected a whole number from 0, not {text!r}")
+    return int(text)
+
+
+def _device(text: str) -> str:
+    if not re.fullmatch(r"auto|cpu|cuda(:\d+)?", text):
+        raise argparse.ArgumentTypeError(f"expected auto, cpu, cuda or cuda:N, not {text!r}")
+    return text

@@ -1,0 +1,26 @@
+"""Share the allowed cores and memory among workers."""
+
+from argparse import Namespace
+from pathlib import Path
+
+import psutil
+
+from braingrade.tasks import Workers, available_cores
+
+WORKER_GB = 3.0
+CGROUP_MEMORY = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
+
+
+def plan_workers(args: Namespace, tasks: int) -> Workers:
+    """As many workers as fit, since a scan on each core beats all cores on one scan."""
+    cores = args.nprocs or available_cores()
+    by_memory = int((args.mem_gb or _memory_gb()) // WORKER_GB)
+    count = max(min(tasks, cores // (args.omp_nthreads or 1), by_memory), 1)
+    return Workers(count, min(args.omp_nthreads or cores // count, cores))
+
+
+def _memory_gb() -> float:
+    limits = [Path(name).read_text().strip() for name in CGROUP_MEMORY if Path(name).exists()]
+    return (
+        float(min([psutil.virtual_memory().total, *map(int, filter(str.isdigit, limits))])) / 2**30
+    )

@@ -1,0 +1,1 @@
+"""People rather than voxels: tables, labels, splits, metrics and calibration."""

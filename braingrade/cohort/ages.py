@@ -1,0 +1,28 @@
+"""Ages as people write them."""
+
+import re
+
+from braingrade.errors import TableError
+
+MAX_AGE = 120
+YEARS_PER_UNIT = {"year": 1.0, "month": 1 / 12, "week": 7 / 365.25, "day": 1 / 365.25}
+_SHORT_UNITS = {"y": "year", "yr": "year", "a": "year", "mo": "month", "wk": "week", "d": "day"}
+_AGE = re.compile(r"(?:>=?)?\s*(\d+(?:[.,]\d*)?)\s*\+?\s*(y|yrs?|years?)?", re.IGNORECASE)
+
+
+def parse_age(text: str, units: str = "years") -> float:
+    """Years, from a cell in the units that its sidecar names. ``89+`` is read as 89."""
+    match = _AGE.fullmatch(text)
+    if not match:
+        raise TableError(f"the age {text!r} is not a single number")
+    unit = units.strip().lower().replace("(s)", "").removesuffix("s")
+    unit = "year" if match[2] else _SHORT_UNITS.get(unit, unit)
+    if unit not in YEARS_PER_UNIT:
+        raise TableError(f"the age's Units are {units!r}, not years, months, weeks or days")
+    years = float(match[1].replace(",", ".")) * YEARS_PER_UNIT[unit]
+    if years > MAX_AGE:
+        raise TableError(
+            f"the age {text!r} is over {MAX_AGE} years; if it is in months or days, "
+            "give its Units in the table's JSON sidecar"
+        )
+    return round(years, 2)

@@ -1,0 +1,89 @@
+"""Which scans belong to the two classes."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from braingrade.cohort.phenotypes import Phenotypes
+from braingrade.cohort.progression import HORIZON_MONTHS, PROGRESSION_CLASSES, progression
+from braingrade.errors import CohortError
+from braingrade.scan import Scan
+
+
+@dataclass(frozen=True)
+class LabelledScan:
+    scan: Scan
+    is_patient: bool  # whether it is of the second class
+    site: str | None = None
+
+
+@dataclass(frozen=True)
+class Labelling:
+    """Where the labels come from. The first class is graded -1, the second +1."""
+
+    column: str = "diagnosis"
+    classes: tuple[str, str] = ("CN", "AD")
+    site_column: str = "site"
+    horizon_months: float = HORIZON_MONTHS
+
+
+def label_scans(
+    scans: Sequence[Scan], phenotypes: Phenotypes, labelling: Labelling
+) -> tuple[list[LabelledScan], Counter[str]]:
+    """The scans of the two classes, and a count of the other values."""
+    wanted = [canonical(name) for name in labelling.classes]
+    if wanted[0] == wanted[1]:
+        raise CohortError(f"The two classes must differ, but both are {labelling.classes[0]}.")
+    values = _values(scans, phenotypes, labelling)
+    labelled, others = [], Counter[str]()
+    for scan, value in zip(scans, values, strict=True):
+        if value is not None and canonical(value) in wanted:
+            site = phenotypes.text(scan, labelling.site_column)
+            labelled.append(LabelledScan(scan, canonical(value) == wanted[1], site))
+        else:
+            others[value or "n/a"] += 1
+    for is_patient, name in enumerate(labelling.classes):
+        if not any(item.is_patient == is_patient for item in labelled):
+            found = describe_counts(Counter(value or "n/a" for value in values))
+            raise CohortError(f"No scan has {labelling.column} {name!r}. The values are: {found}.")
+    return labelled, others
+
+
+def describe_counts(counts: Counter[str]) -> str:
+    shown = ", ".join(f"{value} ({count})" for value, count in counts.most_common(12))
+    return shown + (", ..." if len(counts) > 12 else "")
+
+
+def column_values(scans: Sequence[Scan], phenotypes: Phenotypes, column: str) -> list[str | None]:
+    values = [phenotypes.text(scan, column) for scan in scans]
+    if column.lower() not in phenotypes.columns:
+        raise CohortError(
+            f"No table has a column {column!r}. "
+            f"The columns are: {', '.join(phenotypes.columns) or 'none, as there is no table'}."
+        )
+    return values
+
+
+def _values(
+    scans: Sequence[Scan], phenotypes: Phenotypes, labelling: Labelling
+) -> list[str | None]:
+    column = labelling.column.lower()
+    values = column_values(scans, phenotypes, labelling.column)
+    given = {canonical(value) for value in values if value}
+    if not any(canonical(name) in PROGRESSION_CLASSES.keys() - given for name in labelling.classes):
+        return values
+    return [
+        progression(
+            phenotypes.visits(scan.participant), scan.session, column, labelling.horizon_months
+        )
+        or value
+        for scan, value in zip(scans, values, strict=True)
+    ]
+
+
+def canonical(value: str) -> str:
+    """``ad`` is ``AD``, and ``1.0`` is ``1``."""
+    try:
+        return repr(float(value.replace(",", ".")))
+    except ValueError:
+        return value.strip().casefold()

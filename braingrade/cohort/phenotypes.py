@@ -1,0 +1,125 @@
+"""What a dataset's tables say about a scan. The most specific table wins."""
+
+import dataclasses
+import json
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+
+from braingrade.cohort.ages import parse_age
+from braingrade.cohort.tables import Row, read_table
+from braingrade.errors import TableError
+from braingrade.scan import Scan
+
+SEXES = {"m": "M", "male": "M", "man": "M", "f": "F", "female": "F", "woman": "F"}
+PERSON_AND_SESSION = ("participant_id", "session_id")
+
+
+@dataclass(frozen=True)
+class Cell:
+    text: str
+    table: Path
+
+
+class Phenotypes:
+    """``participants.tsv``, ``sessions.tsv`` and ``scans.tsv``, and perhaps a table of one's own."""
+
+    def __init__(self, bids_dir: Path, extra_table: Path | None = None) -> None:
+        self.root = Path(bids_dir)
+        self.extra_table = extra_table
+        self.columns: dict[str, None] = {}  # of every table read so far, in order
+        self._table = cache(self._read)
+        if extra_table is not None and not Path(extra_table).is_file():
+            raise TableError(f"{extra_table} does not exist.")
+
+    def cell(self, scan: Scan, column: str) -> Cell | None:
+        for table, row in self._rows(scan):
+            if column.lower() in row:
+                return Cell(row[column.lower()], table)
+        return None
+
+    def text(self, scan: Scan, column: str) -> str | None:
+        cell = self.cell(scan, column)
+        return cell.text if cell else None
+
+    def describe(self, scan: Scan) -> Scan:
+        """The scan with its age and sex, or with the reason why its age cannot be read."""
+        sex = self.text(scan, "sex") or self.text(scan, "gender") or ""
+        scan = dataclasses.replace(scan, sex=SEXES.get(sex.lower()))
+        # Clinica gives the age at baseline, and names sessions by the months since.
+        cell = self.cell(scan, "age")
+        years_since = 0.0 if cell else (months_in_label(scan.session or "") or 0) / 12
+        cell = cell or self.cell(scan, "age_bl")
+        if cell is None:
+            return scan
+        try:
+            age = parse_age(cell.text, self._age_units(cell.table)) + years_since
+        except TableError as error:
+            return dataclasses.replace(scan, age_problem=f"{cell.table.name}: {error}.")
+        return dataclasses.replace(scan, age=round(age, 2))
+
+    def visits(self, participant: str) -> dict[str, Row]:
+        """A person's rows by session, including sessions without a scan."""
+        own = self._table(self._sessions_table(participant), ("session_id",))
+        visits = {key[0]: row for key, row in own.items()}
+        for path in (self.root / "participants.tsv", self.extra_table):
+            for key, row in self._table(path, PERSON_AND_SESSION).items():
+                if key[0] == participant and key[1:] and key[1]:
+                    visits[key[1]] = visits.get(key[1], {}) | row
+        return visits
+
+    def _rows(self, scan: Scan) -> Iterator[tuple[Path, Row]]:
+        session = scan.session or ""
+        folder = self.root / f"sub-{scan.participant}" / (session and f"ses-{session}")
+        prefix = f"sub-{scan.participant}" + (session and f"_ses-{session}")
+        person = [(scan.participant, session), (scan.participant, ""), (scan.participant,)]
+        lookups: list[tuple[Path | None, tuple[str, ...], list[tuple[str, ...]]]] = [
+            (self.extra_table, PERSON_AND_SESSION, person),
+            (folder / f"{prefix}_scans.tsv", ("filename",), [(f"anat/{scan.path.name}",)]),
+            (self._sessions_table(scan.participant), ("session_id",), [(session,)]),
+            (self.root / "participants.tsv", PERSON_AND_SESSION, person),
+        ]
+        for path, columns, keys in lookups:
+            rows = self._table(path, columns)
+            yield from ((path, rows[key]) for key in keys if path and key in rows)
+
+    def _sessions_table(self, participant: str) -> Path:
+        return self.root / f"sub-{participant}" / f"sub-{participant}_sessions.tsv"
+
+    def _read(self, path: Path | None, keys: tuple[str, ...]) -> dict[tuple[str, ...], Row]:
+        if path is None or not (path.exists() or path.is_symlink()):
+            return {}
+        columns, rows = read_table(path, keys)
+        self.columns |= dict.fromkeys(columns)
+        return self._with_folder_labels(rows) if keys == PERSON_AND_SESSION else rows
+
+    def _with_folder_labels(self, rows: dict[tuple[str, ...], Row]) -> dict[tuple[str, ...], Row]:
+        """Spreadsheets turn 007 into 7: match that, unless another folder is meant."""
+        padded: dict[str, list[str]] = {}
+        if any(key[0].isdigit() for key in rows):
+            for folder in self.root.glob("sub-[0-9]*"):
+                padded.setdefault(folder.name[4:].lstrip("0"), []).append(folder.name[4:])
+        matches = {key: padded.get(key[0].lstrip("0"), []) for key in rows}
+        return {(m[0], *key[1:]): rows[key] for key, m in matches.items() if len(m) == 1} | rows
+
+    def _age_units(self, table: Path) -> str:
+        inherited = self.root / f"{table.stem.rpartition('_')[2]}.json"
+        for sidecar in filter(Path.exists, (table.with_suffix(".json"), inherited)):
+            try:
+                columns = json.loads(sidecar.read_text(encoding="utf-8-sig"))
+                described = {name.lower(): entry for name, entry in columns.items()}
+                if units := described.get("age", {}).get("Units"):
+                    return str(units)
+            except (ValueError, AttributeError) as error:
+                raise TableError(
+                    f"the age's units are unknown: {sidecar.name} is broken"
+                ) from error
+        return "years"
+
+
+def months_in_label(session: str) -> float | None:
+    """The months since baseline in a label such as Clinica's ``M012``."""
+    match = re.fullmatch(r"[Mm](\d+)|bl", session)
+    return float(match[1] or 0) if match else None

@@ -1,0 +1,70 @@
+"""Read a phenotype table as people really save it."""
+
+import io
+from pathlib import Path
+
+import pandas as pd
+
+from braingrade.errors import TableError
+
+MISSING = {"", "n/a", "na", "nan", "#n/a", "null", "."}
+Row = dict[str, str]  # lower-case column to text; missing values are left out
+PREFIXES = {"participant_id": "sub-", "session_id": "ses-"}
+
+
+def read_table(path: Path, keys: tuple[str, ...]) -> tuple[list[str], dict[tuple[str, ...], Row]]:
+    """The column names, and the rows by those of the ``keys`` columns that the table has.
+
+    The first of ``keys`` is required.
+    """
+    header, *lines = _cells(path)
+    columns = [name.lower() for name in header]
+    _check_header(path, columns, keys[0])
+    rows: dict[tuple[str, ...], Row] = {}
+    for cells in lines:
+        row = {c: v for c, v in zip(columns, cells, strict=True) if c and v.lower() not in MISSING}
+        if keys[0] not in row:
+            raise TableError(f"{path}: the row {' '.join(cells).strip()!r} has no {keys[0]}.")
+        key = tuple(_label(name, row.pop(name, "")) for name in keys if name in columns)
+        known = rows.setdefault(key, row)
+        for column in (
+            column for column, value in row.items() if known.setdefault(column, value) != value
+        ):
+            raise TableError(
+                f"{path}: {' '.join(key)} has two rows that disagree on {column} "
+                f"({known[column]!r} and {row[column]!r}). Keep one of them."
+            )
+    return [column for column in columns if column], rows
+
+
+def _cells(path: Path) -> list[list[str]]:
+    try:
+        text = path.read_text(encoding="utf-8-sig")
+        table = pd.read_csv(
+            io.StringIO(text.lstrip("\n\t ")), sep="\t", header=None, dtype=str, na_filter=False
+        )
+    except UnicodeDecodeError as error:
+        raise TableError(f"{path} is not UTF-8 text. Save it as UTF-8, with tabs.") from error
+    except pd.errors.EmptyDataError as error:
+        raise TableError(f"{path} is empty. It needs a row of column names.") from error
+    except (OSError, pd.errors.ParserError) as error:
+        raise TableError(
+            f"{path} is not a table with column names in its first row: {str(error).strip()}"
+        ) from error
+    stripped = ([cell.strip() for cell in row] for row in table.fillna("").to_numpy())
+    return [row for row in stripped if any(row)] or [[""]]
+
+
+def _check_header(path: Path, columns: list[str], required: str) -> None:
+    if len(columns) == 1 and any(mark in columns[0] for mark in ",;| "):
+        raise TableError(f"{path} does not separate its columns with tabs: {columns[0]!r}.")
+    if required not in columns:
+        raise TableError(f"{path} has no {required} column. It has: {', '.join(columns)}.")
+    for column in columns:
+        if column and columns.count(column) > 1:
+            raise TableError(f"{path} has two columns named {column}. Keep one of them.")
+
+
+def _label(column: str, value: str) -> str:
+    prefix = PREFIXES.get(column, "")
+    return value[len(prefix) :] if value.lower().startswith(prefix) else value

@@ -1,0 +1,61 @@
+"""What a model may look at: the voxels seen in its training images, and nothing else."""
+
+from collections.abc import Iterable
+
+import torch
+
+from braingrade.imaging.filters import dilate
+from braingrade.imaging.geometry import WORKING_GRID
+from braingrade.imaging.intensity import GREY, WHITE
+from braingrade.imaging.template import template_brain
+from braingrade.segmentation import labels as names
+from braingrade.segmentation.labels import is_any
+
+MIN_SHARE_OF_IMAGES = 0.95
+CAVITY_MARGIN_MM = 8
+MAX_MISSING_SHARE = 0.02
+MIN_STRUCTURE_COVERAGE = 0.1
+MIN_TISSUE_VOXELS = 200
+
+
+def common_coverage(coverages: Iterable[torch.Tensor]) -> torch.Tensor:
+    """The part of the head near the brain that next to all of the images show."""
+    seen, count = torch.zeros(WORKING_GRID.shape, dtype=torch.int32), 0
+    for coverage in coverages:
+        seen += coverage
+        count += 1
+    return (seen >= MIN_SHARE_OF_IMAGES * count) & dilate(template_brain(), CAVITY_MARGIN_MM)
+
+
+def missing_share(scan_coverage: torch.Tensor, model_coverage: torch.Tensor) -> float:
+    """The share of the brain inside a model's coverage that a scan does not show."""
+    needed = model_coverage & template_brain().to(model_coverage.device)
+    return int((needed & ~scan_coverage).count_nonzero()) / max(int(needed.count_nonzero()), 1)
+
+
+def restrict(
+    image: torch.Tensor, labels: torch.Tensor, coverage: torch.Tensor
+) -> tuple[torch.Tensor, torch.Tensor]:
+    """The image and labels inside the covered cavity, with fluid 0, grey 0.5 and white 1.
+
+    The scale comes from covered voxels alone, so a slab and a whole scan get the same one. With
+    fluid at 0, a stripped brain looks like one that was not.
+    """
+    labels = labels * coverage
+    inside = labels > 0
+    values, kinds = image[inside], labels[inside]
+    white = _level(values, is_any(kinds, names.CEREBRAL_WHITE_MATTER), 0.5, WHITE)
+    grey = min(_level(values, is_any(kinds, names.CORTEX), 0.5, GREY), 0.95 * white)
+    fluid = min(_level(values, is_any(kinds, names.LATERAL_VENTRICLES), 0.3, 0.0), 0.7 * grey)
+    darker = ((values - fluid) / (grey - fluid)).clamp(0, 1)
+    brighter = ((values - grey) / (white - grey)).clamp(0, 1.4)
+    scaled = torch.zeros_like(image)
+    scaled[inside] = (darker + brighter) / 2
+    return scaled, labels
+
+
+def _level(values: torch.Tensor, tissue: torch.Tensor, quantile: float, usual: float) -> float:
+    chosen = values[tissue]
+    if len(chosen) < MIN_TISSUE_VOXELS:  # the coverage lacks this tissue
+        return usual
+    return float(chosen.kthvalue(int(quantile * len(chosen))).values)

@@ -1,0 +1,56 @@
+"""The files at the top of the output folder."""
+
+from pathlib import Path
+
+from braingrade import __version__
+from braingrade.errors import SettingsError
+from braingrade.files import read_json, write_bytes, write_json
+
+NAME = "braingrade"
+NOT_YET_IN_BIDS = ["*_xfm.*", "*_statmap.*", "*_morph.*", "*_grades.*", "*_predictions.*",
+                   "*_qc.json", "*.html", "group", "logs", "training"]  # fmt: skip
+README = """\
+# braingrade derivatives
+
+Standardised images, segmentations, grading maps, structure tables and predictions from
+T1-weighted MRI. Each table's JSON sidecar explains its columns, and each scan's `_qc.json` says
+whether its results can be used. For research use only: braingrade is not a medical device.
+"""
+
+
+def check_output_folder(out_dir: Path, bids_dir: Path | None = None) -> None:
+    """Refuse a folder in which we could overwrite what is not ours."""
+    if bids_dir is not None and out_dir.resolve() == bids_dir.resolve():
+        raise SettingsError(
+            f"The output folder is the input dataset. Try {bids_dir}/derivatives/{NAME}."
+        )
+    if out_dir.exists() and not out_dir.is_dir():
+        raise SettingsError(f"The output folder {out_dir} is a file.")
+    description = out_dir / "dataset_description.json"
+    occupied = any(out_dir.glob("sub-*")) or description.exists()
+    makers = read_json(description).get("GeneratedBy") or [{}]
+    if occupied and not (isinstance(makers, list) and makers[0].get("Name") == NAME):
+        raise SettingsError(
+            f"{out_dir} holds a dataset that {NAME} did not make. Use another folder."
+        )
+
+
+def start_dataset(out_dir: Path, bids_dir: Path) -> None:
+    """Make the folder a BIDS derivative dataset. Many jobs may do so at once."""
+    check_output_folder(out_dir, bids_dir)
+    description = {
+        "Name": "braingrade outputs",
+        "BIDSVersion": "1.10.0",
+        "DatasetType": "derivative",
+        "GeneratedBy": [{"Name": NAME, "Version": __version__}],
+        "DatasetLinks": {"source": bids_dir.resolve().as_uri()},
+    }
+    path = out_dir / "dataset_description.json"
+    write_json(path, read_json(path) | description)
+    ignore = out_dir / ".bidsignore"
+    patterns = dict.fromkeys(
+        (ignore.read_text().splitlines() if ignore.exists() else []) + NOT_YET_IN_BIDS
+    )
+    write_bytes(ignore, "".join(f"{pattern}\n" for pattern in patterns).encode())
+    if not any(out_dir.glob("README*")):
+        write_bytes(out_dir / "README.md", README.encode())

@@ -1,0 +1,38 @@
+"""Images among the derivatives."""
+
+import io
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import nibabel as nib
+import numpy as np
+import torch
+from isal import igzip
+
+from braingrade.derivatives.names import sidecar
+from braingrade.files import write_bytes, write_json
+from braingrade.imaging.geometry import WORKING_GRID, Affine
+
+
+def write_image(
+    path: Path, data: torch.Tensor, metadata: Mapping[str, Any], affine: Affine | None = None
+) -> None:
+    """Write on the working grid, or on a scan's own if its affine is given; then the sidecar."""
+    data = data.to(torch.uint8) if data.dtype == torch.bool else data
+    image = nib.Nifti1Image(data.permute(2, 1, 0).contiguous().cpu().numpy().T, None)
+    placed, code = (WORKING_GRID.affine, "mni") if affine is None else (affine, "scanner")
+    image.set_sform(placed, code)
+    image.set_qform(placed, code)
+    if not np.allclose(image.get_qform(), placed, atol=1e-3):  # a qform cannot hold shear
+        image.header["qform_code"] = 0
+    image.header.set_xyzt_units("mm")
+    # ISA-L compresses five times faster than zlib; without a date, equal images are equal files.
+    write_bytes(path, igzip.compress(image.to_bytes(), compresslevel=1, mtime=0))
+    write_json(sidecar(path), metadata)
+
+
+def read_working_image(path: Path) -> torch.Tensor:
+    """An image that :func:`write_image` wrote, in its stored type."""
+    image = nib.Nifti1Image.from_stream(io.BytesIO(igzip.decompress(path.read_bytes())))
+    return torch.from_numpy(np.asarray(image.dataobj).T).permute(2, 1, 0).contiguous()

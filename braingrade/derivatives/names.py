@@ -1,0 +1,91 @@
+"""Where each output of a scan lies."""
+
+import re
+from dataclasses import dataclass
+from pathlib import Path
+
+from braingrade.scan import SPACE, Scan
+
+MNI = f"space-{SPACE}"
+SEG = "seg-braincolor"
+
+
+def sidecar(path: Path) -> Path:
+    return path.with_name(path.name.partition(".")[0] + ".json")
+
+
+@dataclass(frozen=True)
+class ScanFiles:
+    folder: Path
+    stem: str
+
+    @classmethod
+    def of(cls, out_dir: Path, scan: Scan) -> "ScanFiles":
+        return cls(Path(out_dir) / scan.folder, scan.stem)
+
+    def _named(self, *parts: str) -> Path:
+        return self.folder / "_".join([self.stem, *parts])
+
+    @property
+    def preproc(self) -> Path:
+        return self._named(MNI, "desc-preproc_T1w.nii.gz")
+
+    @property
+    def coverage(self) -> Path:
+        return self._named(MNI, "desc-coverage_mask.nii.gz")
+
+    @property
+    def transform(self) -> Path:
+        return self._named(f"from-T1w_to-{SPACE}_mode-image_xfm.mat")
+
+    @property
+    def cavity(self) -> Path:
+        return self._named(MNI, "label-ICC_mask.nii.gz")
+
+    @property
+    def labels(self) -> Path:
+        return self._named(MNI, SEG, "dseg.nii.gz")
+
+    @property
+    def native_labels(self) -> Path:
+        return self._named(SEG, "dseg.nii.gz")
+
+    @property
+    def volumes(self) -> Path:
+        return self._named(SEG, "morph.tsv")
+
+    @property
+    def predictions(self) -> Path:
+        return self._named("predictions.tsv")
+
+    @property
+    def qc(self) -> Path:
+        return self._named("qc.json")
+
+    def statmap(self, model: str) -> Path:
+        return self._named(MNI, f"desc-{model}_statmap.nii.gz")
+
+    def native_statmap(self, model: str) -> Path:
+        return self._named(f"desc-{model}_statmap.nii.gz")
+
+    def grades(self, model: str) -> Path:
+        return self._named(SEG, f"desc-{model}_grades.tsv")
+
+    def models(self) -> list[str]:
+        """The models that have left results."""
+        found = (re.search(r"_desc-(\w+)_(statmap|grades)", path.name) for path in self.existing())
+        return sorted({match[1] for match in found if match})
+
+    def existing(self) -> list[Path]:
+        """This scan's files: ``sub-01_run-2`` is another scan than ``sub-01``."""
+        own = re.compile(re.escape(self.stem) + r"_((space|from|seg|desc)-|(predictions|qc)\.)")
+        return sorted(path for path in self.folder.glob("sub-*") if own.match(path.name))
+
+    def of_preprocessing(self) -> list[Path]:
+        return [self.preproc, self.coverage, self.transform]
+
+    def of_segmentation(self) -> list[Path]:
+        return [self.labels, self.native_labels, self.cavity]
+
+    def of_model(self, model: str) -> list[Path]:
+        return [self.statmap(model), self.native_statmap(model), self.grades(model)]

@@ -1,0 +1,58 @@
+"""The paper's ensemble: a whole U-Net for each location, or one U-Net for all of them."""
+
+from collections.abc import Iterable
+from functools import cache
+
+import torch
+
+from braingrade.compute import channels_last, reduced_precision
+from braingrade.grading.ensemble import Ensemble
+from braingrade.grading.inputs import GradingInput
+from braingrade.grading.settings import GradingSettings
+from braingrade.grading.unet import UNet, learned_state
+
+MEMBERS_AT_ONCE = {"cpu": 2, "cuda": 25}  # a CPU is fastest while the work fits its cache
+
+
+class SeparateEnsemble(Ensemble):
+    """Holds each tensor once, as ``(members, ...)`` in half precision: 0.8 GB at full width."""
+
+    def __init__(self, settings: GradingSettings, coverage: torch.Tensor) -> None:
+        super().__init__(settings, coverage, step=2)
+        self.members = 1 if settings.networks == "individual" else len(self.locations)
+        self.names = {}
+        for name, value in learned_state(_skeleton(settings.width, 1)).items():
+            self.names[name] = name.replace(".", "_")
+            stacked = torch.empty(self.members, *value.shape, dtype=torch.float16)
+            self.register_buffer(self.names[name], stacked)
+
+    def adopt(self, states: Iterable[dict[str, torch.Tensor]]) -> None:
+        """Take over the trained members, in the order of ``self.locations``."""
+        for member, state in zip(range(self.members), states, strict=True):
+            for name, buffer in self.names.items():
+                self.get_buffer(buffer)[member] = state[name]
+
+    def grade_patches(self, scan: GradingInput) -> torch.Tensor:
+        patches = self.grid.extract(scan.image.to(self.alpha), self.locations)
+        size = MEMBERS_AT_ONCE[patches.device.type]
+        if self.members == 1:
+            return torch.cat([self._run(part[:, None], 0)[:, 0] for part in patches.split(size)])
+        starts = range(0, self.members, size)
+        return torch.cat([self._run(patches[None, i : i + size], i)[0] for i in starts])
+
+    def _run(self, batch: torch.Tensor, first: int) -> torch.Tensor:
+        count = batch.shape[1]
+        state = {}
+        for name, buffer in self.names.items():
+            joined = self.get_buffer(buffer)[first : first + count].flatten(0, 1).float()
+            state[name] = channels_last(joined) if joined.ndim == 5 else joined
+        network = _skeleton(self.settings.width, count)
+        with reduced_precision(batch.device):
+            grades: torch.Tensor = torch.func.functional_call(network, state, channels_last(batch))
+        return grades
+
+
+@cache
+def _skeleton(width: int, members: int) -> UNet:
+    with torch.device("meta"):
+        return UNet(width, members).eval()

@@ -1,0 +1,88 @@
+"""The default ensemble: the locations share one U-Net body, and each has its own output layer.
+
+Patches overlap sevenfold, so running the body once over the whole brain saves most of the work.
+"""
+
+import torch
+import torch.nn.functional as F
+from torch import nn
+
+from braingrade.compute import channels_last, reduced_precision
+from braingrade.grading.deviations import CHANNELS, Deviations
+from braingrade.grading.ensemble import Ensemble
+from braingrade.grading.inputs import GradingInput
+from braingrade.grading.settings import GradingSettings
+from braingrade.imaging.filters import halve
+from braingrade.imaging.geometry import WORKING_GRID, bounding_box, grid_points
+from braingrade.imaging.template import template
+
+STEP = 4
+SIZE_MULTIPLE = 4
+CONTEXT_COUNT = 4
+
+
+class _Body(nn.Module):
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        wide = 2 * width
+        self.first = nn.Conv3d(CHANNELS + CONTEXT_COUNT, width, 3, padding=1)
+        self.down = nn.Conv3d(width, wide, 3, stride=2, padding=1)
+        self.bottom = nn.Sequential(
+            nn.Conv3d(wide, wide, 3, stride=2, padding=1),
+            nn.ReLU(True),
+            nn.Conv3d(wide, wide, 3, padding=1),
+            nn.Upsample(scale_factor=2),
+        )
+        self.up = nn.Sequential(nn.Conv3d(wide, width, 3, padding=1), nn.Upsample(scale_factor=2))
+        self.last = nn.Conv3d(width, width, 3, padding=1)
+
+    def forward(self, x: torch.Tensor) -> torch.Tensor:
+        fine = self.first(x).relu_()
+        middle = self.down(fine).relu_()
+        features: torch.Tensor = self.last((fine + self.up(middle + self.bottom(middle))).relu_())
+        return features
+
+
+class SharedEnsemble(Ensemble):
+    context: torch.Tensor  # what is the same for every scan: coverage, template and position
+
+    def __init__(self, settings: GradingSettings, coverage: torch.Tensor) -> None:
+        super().__init__(settings, coverage, STEP)
+        self.body = _Body(settings.width).to(memory_format=torch.channels_last_3d)  # type: ignore[call-overload]
+        self.head = nn.Parameter(torch.randn(settings.width + 1) * 0.1)
+        self.head_offsets = nn.Parameter(torch.zeros(len(self.locations), settings.width + 1))
+        context = _context(coverage.cpu())
+        self.box = bounding_box(context[0] > 0)
+        self.register_buffer("context", context[:, *self.box], persistent=False)
+        self.deviations = Deviations(self.context[0] > 0)
+
+    def tissues(self, maps: torch.Tensor) -> torch.Tensor:
+        """The tissue shares ``(..., 5, x, y, z)`` inside ``self.box``."""
+        return maps[..., 1:, *self.box].to(self.head)
+
+    def features(self, deviations: torch.Tensor) -> torch.Tensor:
+        """The body's output and a constant, ``(N, x, y, z, width + 1)``, inside ``self.box``."""
+        context = self.context.expand(len(deviations), -1, -1, -1, -1)
+        x = torch.cat([deviations * self.context[0], context], 1)
+        size = x.shape[2:]
+        x = F.pad(x, [pad for side in size[::-1] for pad in (0, -side % SIZE_MULTIPLE)])
+        with reduced_precision(x.device):
+            features = self.body(channels_last(x))[:, :, : size[0], : size[1], : size[2]]
+        return F.pad(features.movedim(1, -1).float(), (0, 1), value=1.0)
+
+    def heads(self) -> torch.Tensor:
+        """Each location's output layer ``(L, width + 1)``."""
+        return self.head + self.head_offsets
+
+    def grade_patches(self, scan: GradingInput) -> torch.Tensor:
+        features = self.head.new_zeros(*self.grid.shape, len(self.head))
+        features[self.box] = self.features(self.deviations(self.tissues(scan.maps))[None])[0]
+        pairs = zip(self.locations, self.heads(), strict=True)
+        return torch.stack([features[self.grid.boxes[i]] @ head for i, head in pairs]).tanh_()
+
+
+def _context(coverage: torch.Tensor) -> torch.Tensor:
+    covered = halve(halve(coverage.float()))
+    anatomy = [halve(halve(template(kind))) for kind in ("gm", "wm")]
+    height = grid_points(WORKING_GRID.every(STEP))[..., 2] / 100
+    return torch.stack([torch.ones_like(height), *anatomy, height]) * covered

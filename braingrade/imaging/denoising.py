@@ -1,0 +1,41 @@
+"""Non-local means over the nearest neighbours of each voxel."""
+
+import itertools
+
+import numpy as np
+import torch
+
+from braingrade.imaging.filters import SPATIAL_AXES, convolve, convolve_axis
+
+# Half of the 18 face and edge neighbours: a pair of voxels shares one weight.
+OFFSETS = [
+    offset
+    for offset in itertools.product((-1, 0, 1), repeat=3)
+    if offset > (0, 0, 0) and sum(map(abs, offset)) <= 2
+]
+PATCH_VOXELS = 27
+
+
+def estimate_noise(data: torch.Tensor, mask: torch.Tensor) -> float:
+    """The noise's standard deviation, from detail too fine along all three axes to be anatomy."""
+    for axis in SPATIAL_AXES:
+        data = convolve_axis(data, [2.0, -1.0], axis)
+    detail = data[mask].abs().cpu().numpy()
+    return float(np.median(detail)) * 1.4826 / 6**1.5 if detail.size else 0.0
+
+
+def denoise(data: torch.Tensor, noise: float) -> torch.Tensor:
+    """Average each voxel with neighbours whose 3x3x3 surroundings look alike."""
+    if noise <= 0:
+        return data
+    total, weights = data.clone(), torch.ones_like(data)
+    for offset in OFFSETS:
+        here = tuple(slice(max(-step, 0), -step if step > 0 else None) for step in offset)
+        there = tuple(slice(max(step, 0), step if step < 0 else None) for step in offset)
+        distance = convolve((data[here] - data[there]).div_(noise).square_(), [1.0, 1.0])
+        # Two noisy copies of one patch are 2 apart for each voxel, and get full weight.
+        weight = distance.mul_(-0.5 / PATCH_VOXELS).add_(1).clamp_(-20, 0).exp_()
+        for near, far in ((here, there), (there, here)):
+            total[near].addcmul_(weight, data[far])
+            weights[near].add_(weight)
+    return total.div_(weights)

@@ -1,0 +1,60 @@
+"""Small separable filters over the last three axes."""
+
+import math
+from collections.abc import Sequence
+
+import torch
+
+SPATIAL_AXES = (-3, -2, -1)
+
+
+def convolve_axis(data: torch.Tensor, taps: Sequence[float], axis: int) -> torch.Tensor:
+    """Filter with a symmetric kernel given from its centre outwards; zero beyond the edges."""
+    result = data * taps[0]
+    size = data.shape[axis]
+    for offset, tap in enumerate(taps[1:size], start=1):
+        length = size - offset
+        result.narrow(axis, offset, length).add_(data.narrow(axis, 0, length), alpha=tap)
+        result.narrow(axis, 0, length).add_(data.narrow(axis, offset, length), alpha=tap)
+    return result
+
+
+def convolve(data: torch.Tensor, taps: Sequence[float]) -> torch.Tensor:
+    """The same symmetric kernel along each axis."""
+    for axis in SPATIAL_AXES:
+        data = convolve_axis(data, taps, axis)
+    return data
+
+
+def gaussian(data: torch.Tensor, sigmas: float | Sequence[float]) -> torch.Tensor:
+    """Smooth with standard deviations in voxels: one, or one for each axis."""
+    per_axis = [sigmas] * 3 if isinstance(sigmas, int | float) else sigmas
+    for axis, sigma in zip(SPATIAL_AXES, per_axis, strict=True):
+        if sigma <= 0:
+            continue
+        taps = [math.exp(-0.5 * (i / sigma) ** 2) for i in range(math.ceil(2.5 * sigma) + 1)]
+        total = 2 * sum(taps) - taps[0]
+        data = convolve_axis(data, [tap / total for tap in taps], axis)
+    return data
+
+
+def dilate(mask: torch.Tensor, radius: int) -> torch.Tensor:
+    """Grow a mask by a cube of ``radius`` voxels."""
+    return convolve(mask.float(), [1.0] * (radius + 1)) > 0
+
+
+def erode(mask: torch.Tensor, radius: int) -> torch.Tensor:
+    """Shrink a mask by a cube of ``radius`` voxels; the array's edge does not erode it."""
+    return ~dilate(~mask, radius)
+
+
+def halve(data: torch.Tensor) -> torch.Tensor:
+    """Every second point, after a tent filter that keeps each voxel's share of the total."""
+    for axis in SPATIAL_AXES:
+        moved = data.movedim(axis, 0)
+        even, odd = moved[::2], moved[1::2]
+        result = even * 0.5
+        result[: len(odd)].add_(odd, alpha=0.25)
+        result[1:].add_(odd[: len(even) - 1], alpha=0.25)
+        data = result.movedim(0, axis)
+    return data.contiguous()

@@ -1,0 +1,189 @@
+"""Voxel grids in world space (RAS, millimetres), and resampling between them."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+from numpy.typing import NDArray
+
+Affine = NDArray[np.float64]
+Box = tuple[slice, ...]
+Interpolation = Literal["bilinear", "nearest"]
+IDENTITY: Affine = np.eye(4)
+
+
+@dataclass(frozen=True, eq=False)
+class Grid:
+    """A shape, and the affine that takes its voxel indices to world coordinates."""
+
+    shape: tuple[int, ...]
+    affine: Affine
+
+    @property
+    def spacing(self) -> NDArray[np.float64]:
+        return np.linalg.norm(self.affine[:3, :3], axis=0)
+
+    @property
+    def voxel_mm3(self) -> float:
+        return float(abs(np.linalg.det(self.affine[:3, :3])))
+
+    def every(self, step: int) -> Grid:
+        """The grid of every ``step``-th point, starting with the first."""
+        shape = tuple(-(-size // step) for size in self.shape)
+        return Grid(shape, self.affine @ np.diag([step, step, step, 1.0]))
+
+    def crop(self, box: Box) -> Grid:
+        shift = np.eye(4)
+        shift[:3, 3] = [side.start for side in box]
+        return Grid(tuple(side.stop - side.start for side in box), self.affine @ shift)
+
+    def resize(self, shape: Sequence[int]) -> Grid:
+        """The same field of view, divided into another number of voxels."""
+        factors = np.divide(self.shape, shape)
+        scale = np.diag([*factors, 1.0])
+        scale[:3, 3] = (factors - 1) / 2
+        return Grid(tuple(shape), self.affine @ scale)
+
+    def box_around(self, other: Grid) -> Box:
+        """The part of this grid that holds ``other``."""
+        corners = (np.indices((2, 2, 2)).reshape(3, -1).T * other.shape) - 0.5
+        matrix = np.linalg.inv(self.affine) @ other.affine
+        indices = corners @ matrix[:3, :3].T + matrix[:3, 3]
+        lows = np.clip(np.floor(indices.min(0)), 0, np.subtract(self.shape, 1))
+        highs = np.clip(np.ceil(indices.max(0)) + 1, lows + 1, self.shape)
+        return tuple(slice(int(low), int(high)) for low, high in zip(lows, highs, strict=True))
+
+
+@dataclass(frozen=True, eq=False)
+class Volume:
+    """Values ``(X, Y, Z)`` and the affine that places them in the world."""
+
+    data: torch.Tensor
+    affine: Affine
+
+    @property
+    def grid(self) -> Grid:
+        return Grid(tuple(self.data.shape[-3:]), self.affine)
+
+    def crop(self, box: Box) -> Volume:
+        return Volume(self.data[box], self.grid.crop(box).affine)
+
+    def with_data(self, data: torch.Tensor) -> Volume:
+        return Volume(data, self.affine)
+
+
+WORKING_GRID = Grid(
+    (181, 217, 181),
+    np.array([[1.0, 0, 0, -90], [0, 1, 0, -126], [0, 0, 1, -72], [0, 0, 0, 1]]),
+)
+HALF_GRID = WORKING_GRID.every(2)
+
+
+def every(data: torch.Tensor, step: int) -> torch.Tensor:
+    """The values ``(..., X, Y, Z)`` on :meth:`Grid.every`."""
+    return data[..., ::step, ::step, ::step]
+
+
+def transform_points(matrix: Affine, points: torch.Tensor) -> torch.Tensor:
+    """Apply an affine to points ``(..., 3)``."""
+    affine = torch.as_tensor(matrix, dtype=torch.float32, device=points.device)
+    return points.float() @ affine[:3, :3].T + affine[:3, 3]
+
+
+def grid_points(grid: Grid, device: torch.device | None = None) -> torch.Tensor:
+    """World coordinates ``(X, Y, Z, 3)`` of every voxel centre."""
+    affine = torch.as_tensor(grid.affine, dtype=torch.float32, device=device)
+    x, y, z = (
+        torch.arange(size, device=device)[:, None] * affine[:3, axis]
+        for axis, size in enumerate(grid.shape)
+    )
+    return (x[:, None, None] + y[None, :, None] + affine[:3, 3]) + z[None, None, :]
+
+
+def world_to_sampler(grid: Grid) -> Affine:
+    """World coordinates to those of ``grid_sample``: -1 to 1, last axis first."""
+    scale = np.diag([*(2 / np.array(grid.shape)), 1.0])
+    scale[:3, 3] = 1 / np.array(grid.shape) - 1
+    return (scale @ np.linalg.inv(grid.affine))[[2, 1, 0, 3]]
+
+
+def sample(channels: torch.Tensor, grid: Grid, points: torch.Tensor) -> torch.Tensor:
+    """Interpolate ``(C, X, Y, Z)`` at world points ``(N, 3)``, giving ``(C, N)``; 0 outside."""
+    where = transform_points(world_to_sampler(grid), points)[None, None, None]
+    return F.grid_sample(channels[None], where, align_corners=False)[0, :, 0, 0]
+
+
+def resample(
+    volume: Volume,
+    target: Grid,
+    to_source: Affine = IDENTITY,
+    mode: Interpolation = "bilinear",
+    padding: Literal["zeros", "border"] = "zeros",
+) -> torch.Tensor:
+    """Values on ``target``. ``to_source`` maps the target's world to the volume's, as in ANTs."""
+    matrix = world_to_sampler(volume.grid) @ to_source @ target.affine
+    where = grid_points(Grid(target.shape, matrix), volume.data.device)[:, None]
+    # grid_sample spreads only its batch over threads, so each slice is one item.
+    source = volume.data.float().contiguous().expand(len(where), 1, -1, -1, -1)
+    values = F.grid_sample(source, where, mode, padding, align_corners=False)[:, 0, 0]
+    return values.to(volume.data.dtype) if mode == "nearest" else values
+
+
+def carry(volume: Volume, target: Grid) -> torch.Tensor:
+    """Nearest-neighbour values on a grid that may be far larger than the part that has any.
+
+    Empty means NaN in a map of floats, and 0 in labels.
+    """
+    floats = volume.data.is_floating_point()
+    filled = ~volume.data.isnan() if floats else volume.data != 0
+    # In NIfTI's memory order, since these arrays are large and about to be written.
+    result = volume.data.new_full(target.shape[::-1], torch.nan if floats else 0).permute(2, 1, 0)
+    if filled.any():
+        part = volume.crop(bounding_box(filled))
+        box = target.box_around(part.grid)
+        # A rim of emptiness, which "border" then extends to all that lies outside.
+        rimmed = part.grid.crop(tuple(slice(-1, size + 1) for size in part.grid.shape))
+        data = F.pad(part.data, [1] * 6, value=torch.nan if floats else 0)
+        result[box] = resample(
+            Volume(data, rimmed.affine), target.crop(box), IDENTITY, "nearest", "border"
+        )
+    return result
+
+
+def double(data: torch.Tensor) -> torch.Tensor:
+    """Interpolate halfway between points: from the grid ``every(2)`` back to an odd-sized one."""
+    for axis in (-1, -2, -3):
+        coarse = data.movedim(axis, 0)
+        shape = list(data.shape)
+        shape[axis] = 2 * len(coarse) - 1
+        data = data.new_empty(shape)
+        fine = data.movedim(axis, 0)
+        fine[::2] = coarse
+        torch.lerp(coarse[:-1], coarse[1:], 0.5, out=fine[1::2])
+    return data
+
+
+def shrink(volume: Volume, spacing_mm: float) -> Volume:
+    """Average blocks of voxels, to come as close to ``spacing_mm`` as whole blocks allow."""
+    steps = np.clip(np.floor(spacing_mm / volume.grid.spacing + 0.35), 1, volume.data.shape)
+    scale = np.diag([*steps, 1.0])
+    scale[:3, 3] = (steps - 1) / 2
+    data = F.avg_pool3d(volume.data.float()[None], tuple(int(step) for step in steps))[0]
+    return Volume(data, volume.affine @ scale)
+
+
+def bounding_box(mask: torch.Tensor, margin: int = 0) -> Box:
+    """The smallest box around a mask that is not empty, widened within the array."""
+    mask = mask.bool().view(torch.uint8)
+    plane = mask.amax(0)
+    profiles = (mask.flatten(1).amax(1), plane.amax(1), plane.amax(0))
+    spans = [(profile.nonzero()[:, 0], len(profile)) for profile in profiles]
+    return tuple(
+        slice(max(int(hits[0]) - margin, 0), min(int(hits[-1]) + 1 + margin, size))
+        for hits, size in spans
+    )

@@ -1,0 +1,123 @@
+"""Bias correction and intensity standardisation, from one model of the three tissues."""
+
+import itertools
+from dataclasses import dataclass
+from functools import cache
+
+import numpy as np
+import torch
+
+from braingrade.imaging.filters import gaussian
+from braingrade.imaging.geometry import WORKING_GRID, every
+from braingrade.imaging.template import template
+
+GREY, WHITE = 150.0, 250.0  # where standardisation puts the two tissues
+STEP = 3  # the model is fitted on every third voxel
+ORDERS = [order for order in itertools.product(range(5), repeat=3) if 0 < sum(order) <= 4]
+STIFFNESS = 2e-4  # keeps the field tame where a slab gives no data
+ITERATIONS = 20
+
+
+@dataclass(frozen=True)
+class Tissues:
+    """Typical intensities, and the smooth field by which the image must first be divided."""
+
+    fluid: float
+    grey: float
+    white: float
+    field: torch.Tensor
+
+
+def fit_tissues(image: torch.Tensor, mask: torch.Tensor, *, with_bias: bool = True) -> Tissues:
+    """Fit a mixture of fluid, grey and white matter to an image on the working grid."""
+    chosen = every(mask & (image > 0), STEP)
+    raw = every(image, STEP)[chosen].double()
+    priors = _priors().to(image.device)[:, chosen]
+    basis = _basis(chosen)
+    coefficients = raw.new_zeros(len(ORDERS))
+    membership, values = priors, raw
+    for _ in range(ITERATIONS):
+        means, variances = _moments(values, membership)
+        membership = _membership(values, means, variances, priors)
+        if with_bias:
+            coefficients = _fit_field(raw, basis, membership[1:], means[1:], variances[1:])
+            values = raw / (basis @ coefficients).exp()
+    fluid, grey, white = _moments(values, membership)[0].flatten().tolist()
+    return Tissues(fluid, grey, white, _field(coefficients, basis))
+
+
+def standardise(image: torch.Tensor, grey: float, white: float) -> torch.Tensor:
+    """Map 0, ``grey`` and ``white`` to 0, GREY and WHITE, linearly in between.
+
+    Only tissue intensities are matched. Matching histograms would hide atrophy.
+    """
+    if not 0 < grey < white:  # not T1-weighted; the quality check reports that
+        return image * (WHITE / max(grey, white))
+    return (
+        image.clamp(max=grey) * (GREY / grey)
+        + (image.clamp(grey, white) - grey) * ((WHITE - GREY) / (white - grey))
+        + (image - white).clamp_(min=0) * (WHITE / white)
+    )
+
+
+@cache
+def _priors() -> torch.Tensor:
+    """Tissue probabilities, loose enough for an affine registration and for large ventricles."""
+    grey, white = (gaussian(every(template(kind), STEP), 0.7) for kind in ("gm", "wm"))
+    priors = torch.stack([(1 - grey - white).clamp(min=0), grey, white]).double() + 0.05
+    return priors / priors.sum(0)
+
+
+def _moments(values: torch.Tensor, membership: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
+    weights = membership / membership.sum(1, keepdim=True)
+    means = (weights @ values)[:, None]
+    variances = (weights * (values - means).square()).sum(1, keepdim=True)
+    return means, variances + (0.01 * means.max()) ** 2
+
+
+def _membership(
+    values: torch.Tensor, means: torch.Tensor, variances: torch.Tensor, priors: torch.Tensor
+) -> torch.Tensor:
+    density = priors * (-0.5 * (values - means).square() / variances).exp() / variances.sqrt()
+    outlier = 1e-3 / means.max()  # fat and vessels belong to no class
+    return density / (density.sum(0) + outlier)
+
+
+def _fit_field(
+    raw: torch.Tensor,
+    basis: torch.Tensor,
+    membership: torch.Tensor,
+    means: torch.Tensor,
+    variances: torch.Tensor,
+) -> torch.Tensor:
+    precision = membership * means.square() / variances
+    weights = precision.sum(0)
+    excess = (precision * (raw.log() - means.log())).sum(0)
+    roughness = torch.tensor(np.square(ORDERS).sum(1)).to(raw)
+    normal = (basis.T * weights) @ basis + torch.diag(STIFFNESS * weights.sum() * roughness)
+    coefficients: torch.Tensor = torch.linalg.solve(normal, basis.T @ excess)
+    return coefficients
+
+
+def _cosines(device: torch.device) -> list[torch.Tensor]:
+    """For each axis, ``(size, terms)``: that axis's factor of every term of the field."""
+    orders = torch.tensor(ORDERS, device=device).double()
+    return [
+        torch.cos(torch.linspace(0, torch.pi, size).to(orders)[:, None] * orders[:, axis])
+        for axis, size in enumerate(WORKING_GRID.shape)
+    ]
+
+
+def _basis(chosen: torch.Tensor) -> torch.Tensor:
+    x, y, z = (
+        factor[::STEP][index]
+        for factor, index in zip(_cosines(chosen.device), chosen.nonzero().T, strict=True)
+    )
+    return x * y * z
+
+
+def _field(coefficients: torch.Tensor, basis: torch.Tensor) -> torch.Tensor:
+    x, y, z = (factor.float() for factor in _cosines(coefficients.device))
+    log_field = (x[:, None] * y * coefficients.float()) @ z.T
+    inside = basis @ coefficients
+    return log_field.clamp_(float(inside.min()), float(inside.max())).exp_()

@@ -1,0 +1,93 @@
+"""A first brain mask, good enough to register with. The segmenter draws the final cavity."""
+
+import warnings
+from functools import cache
+from importlib.metadata import distribution
+
+import numpy as np
+import torch
+
+from braingrade.errors import UnusableScanError
+from braingrade.imaging.components import largest_solid
+from braingrade.imaging.filters import dilate
+from braingrade.imaging.geometry import (
+    Affine,
+    Grid,
+    Volume,
+    bounding_box,
+    resample,
+    shrink,
+)
+
+NETWORK_SHAPE = (128, 128, 128)
+# Template space, with room for the scalp: the view that the network knows best.
+HEAD_VIEW = Grid(
+    NETWORK_SHAPE, np.array([[1.7, 0, 0, -108], [0, 2, 0, -144], [0, 0, 2, -135], [0, 0, 0, 1]])
+)
+MIN_BRAIN_MM3 = 200_000
+MAX_STRIPPED_SURPLUS = 0.2
+MIN_CUT_AREA_MM2 = 1200  # more than a rounded brain shows in its outermost slices
+
+
+def find_brain(head: Volume, to_native: Affine | None = None) -> Volume:
+    """Brain probability on a coarse grid in the head's own world.
+
+    Given a rough registration, the network sees the head upright and at a standard size, so
+    that the mask does not depend on pose or field of view.
+    """
+    coarse = shrink(head, 2)
+    if to_native is None:
+        view = coarse.grid.crop(bounding_box(coarse.data > 0)).resize(NETWORK_SHAPE)
+    else:
+        view = Grid(NETWORK_SHAPE, to_native @ HEAD_VIEW.affine)
+    # Unoptimised TorchScript is as fast here, and its first calls are not slower or different.
+    with torch.no_grad(), torch.jit.optimized_execution(False):
+        batch = _normalise(resample(coarse, view))[None, None]
+        probability = _network(head.data.device)(batch)[0, 1]
+    solid = largest_solid(probability > 0.5)
+    if int(solid.sum()) * view.voxel_mm3 < MIN_BRAIN_MM3:
+        raise UnusableScanError("No brain was found in the image.")
+    return Volume(torch.where(solid, probability.clamp(min=0.51), 0).float(), view.affine)
+
+
+def is_stripped(head: Volume, brain: Volume) -> bool:
+    """Whether next to nothing bright lies outside the brain."""
+    coarse = shrink(head, 3)
+    inside = resample(brain, coarse.grid) > 0.25
+    bright = coarse.data > 0.25 * coarse.data[inside].median()
+    return int((bright & ~dilate(inside, 1)).sum()) < MAX_STRIPPED_SURPLUS * int(inside.sum())
+
+
+def field_of_view(head: Volume, stripped: bool) -> Volume:
+    """A single voxel that spans what was imaged.
+
+    Slices of zeros count as not imaged, since that is how cropped heads are padded. Around a
+    stripped brain they are true background, unless the brain ends there in a flat cut.
+    """
+    box = list(bounding_box(head.data > 0))
+    if stripped:
+        tissue = head.data[tuple(box)] > 0
+        for axis, spacing in enumerate(head.grid.spacing):
+            areas = tissue.movedim(axis, 0)[[0, -1]].flatten(1).sum(1).cpu().numpy()
+            rounded = areas * head.grid.voxel_mm3 / spacing < MIN_CUT_AREA_MM2 * max(spacing, 1)
+            before, after = (rounded * 100 / spacing).astype(int)
+            box[axis] = slice(box[axis].start - before, box[axis].stop + after)
+    seen = head.grid.crop(tuple(box)).resize((1, 1, 1))
+    return Volume(head.data.new_ones(seen.shape), seen.affine)
+
+
+@cache
+def _network(device: torch.device) -> torch.nn.Module:
+    # deepbet's coarse network. Its fine one costs ten times more, for detail that an affine ignores.
+    path = distribution("deepbet").locate_file("data/models/bbox_model.pt")
+    with warnings.catch_warnings(action="ignore", category=DeprecationWarning):
+        network: torch.nn.Module = torch.jit.load(str(path), map_location=device)
+    return network.eval()
+
+
+def _normalise(data: torch.Tensor) -> torch.Tensor:
+    """The intensities on which deepbet was trained."""
+    values = data.cpu().numpy()[::2, ::2, ::2].astype(np.float64)
+    low, high = np.quantile(values, [0.005, 0.995])
+    values = values.clip(low, high)
+    return (data.clamp(low, high) - values.mean()) * (0.226 / max(values.std(), 1e-30)) + 0.449

@@ -1,0 +1,123 @@
+"""Measure whether a scan can be trusted, and say why not."""
+
+from functools import cache
+
+import numpy as np
+import torch
+
+from braingrade.imaging.denoising import estimate_noise
+from braingrade.imaging.filters import erode, gaussian, halve
+from braingrade.imaging.geometry import Volume, every
+from braingrade.imaging.preprocessing import Evidence, Preprocessed
+from braingrade.imaging.reading import Image
+from braingrade.imaging.template import template
+from braingrade.verdict import Limit, Verdict, judge
+
+HEADER_LIMITS = [
+    Limit("LargestVoxelMm", "resolution", "voxels are {:.1f} mm long", high=3.01, warn_high=1.6),
+]
+NOISE = Limit("RelativeNoise", "noise", "noise is {:.0%} of the signal", high=0.2, warn_high=0.1)
+CONTRAST = Limit(
+    "WhiteGreyContrast", "contrast", "white matter is {:+.0%} against grey; is this T1-weighted?",
+    low=0.06,
+)  # fmt: skip
+FLATNESS = Limit(
+    "TissueSpread", "contrast", "the brain varies by only {:.0%}; is this T1-weighted?", low=0.14
+)
+REGISTRATION_LIMITS = [
+    Limit(
+        "TemplateCorrelation",
+        "registration",
+        "the brain correlates {:.2f} with the template",
+        low=0.3,
+    ),
+    Limit("BrainOverlap", "registration", "the brain overlaps the template's by {:.0%}", low=0.85),
+    Limit("Stretch", "registration", "one axis is stretched {:.2f} times another", high=1.45),
+]
+COVERAGE = Limit("MissingBrain", "coverage", "{:.1%} of the brain is not in the image", high=0.012)
+INVERTED_CONTRAST = -0.1
+
+
+def check_header(image: Image) -> Verdict:
+    measures = {
+        "LargestVoxelMm": float(image.stored_grid.spacing.max()),
+        "NonFiniteVoxels": image.nonfinite_voxels,
+    }
+    return judge(measures, HEADER_LIMITS)
+
+
+def check_brainless(volume: Volume) -> Verdict:
+    """What can still be said of an image in which no brain was found."""
+    data = volume.data - volume.data.min()
+    bright = data > data.mean()
+    if not bright.any():
+        return Verdict()
+    return judge(
+        {NOISE.measure: estimate_noise(data, bright) / float(data[bright].mean())}, [NOISE]
+    )
+
+
+def check_image(scan: Preprocessed, evidence: Evidence, *, declared_coverage: bool) -> Verdict:
+    """Judge a preprocessed scan. Part of a brain is fine if a mask declares which part."""
+    measures = _measure(scan, evidence)
+    limits = [NOISE] if declared_coverage else [NOISE, COVERAGE]
+    # Contrast is read at the template's tissues, so a misplaced brain would seem to have none.
+    if measures[FLATNESS.measure] < FLATNESS.low:
+        limits += [FLATNESS]
+    elif measures[CONTRAST.measure] < INVERTED_CONTRAST:
+        limits += [CONTRAST, *REGISTRATION_LIMITS[1:]]
+    else:
+        misplaced = judge(measures, REGISTRATION_LIMITS).failures
+        limits += REGISTRATION_LIMITS if misplaced else [CONTRAST]
+    return judge(measures, limits)
+
+
+def _measure(scan: Preprocessed, evidence: Evidence) -> dict[str, float]:
+    atlas = _atlas(scan.image.device)
+    seen, brain = every(scan.coverage, 2), every(evidence.brain, 2)
+    image = halve(evidence.corrected) / halve(scan.coverage.float()).clamp(min=1e-3)
+    white, grey = (_quantiles(image[atlas[kind] & brain], 0.5)[0] for kind in ("white", "grey"))
+    low, middle, high = _quantiles(image[atlas["core"] & brain], 0.15, 0.5, 0.85)
+    smooth = gaussian(image * seen, 1.0) / gaussian(seen.float(), 1.0).clamp(min=1e-3)
+    compared = atlas["rind"] & seen
+    unseen = atlas["brain"] & ~seen | atlas["core"] & ~brain & (image == 0)
+    measures = {
+        NOISE.measure: evidence.noise,
+        CONTRAST.measure: white / grey - 1,
+        FLATNESS.measure: (high - low) / middle,
+        COVERAGE.measure: int(unseen.sum()) / int(atlas["brain"].sum()),
+        "TemplateCorrelation": _correlation(smooth[compared], atlas["smooth"][compared]),
+    }
+    if scan.to_native is not None:
+        expected, found = atlas["brain"] & seen, brain & seen
+        scales = np.linalg.svd(scan.to_native[:3, :3], compute_uv=False)
+        measures["BrainOverlap"] = (
+            2 * int((expected & found).sum()) / int(expected.sum() + found.sum())
+        )
+        measures["Stretch"] = float(scales[0] / scales[-1])
+    return measures
+
+
+@cache
+def _atlas(device: torch.device) -> dict[str, torch.Tensor]:
+    t1, grey, white = (halve(template(kind).to(device)) for kind in ("t1", "gm", "wm"))
+    brain = every(template().to(device), 2) > 0
+    return {
+        "brain": brain,
+        "core": erode(brain, 2),
+        # Without the deep part, so that huge ventricles are never taken for misregistration.
+        "rind": brain & ~erode(brain, 11),
+        "smooth": gaussian(t1, 1.0),
+        "grey": grey > 0.8,
+        "white": white > 0.9,
+    }
+
+
+def _quantiles(values: torch.Tensor, *levels: float) -> list[np.float64]:
+    if not len(values):
+        return [np.float64("nan")] * len(levels)
+    return list(np.quantile(values.cpu().numpy().astype(np.float64), levels) + 1e-12)
+
+
+def _correlation(a: torch.Tensor, b: torch.Tensor) -> float:
+    return float(torch.corrcoef(torch.stack([a, b]).double())[0, 1].nan_to_num())

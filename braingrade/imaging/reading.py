@@ -1,0 +1,116 @@
+"""Read a NIfTI file whole, or say why it cannot be trusted."""
+
+import hashlib
+import math
+import warnings
+import zlib
+from dataclasses import dataclass
+from pathlib import Path
+
+import nibabel as nib
+import numpy as np
+import torch
+from nibabel.filebasedimages import ImageFileError
+from nibabel.openers import ImageOpener
+from nibabel.spatialimages import HeaderDataError
+from numpy.typing import NDArray
+
+from braingrade.errors import UnusableScanError
+from braingrade.imaging.geometry import Affine, Grid, Volume
+
+MAX_VOXELS = 800**3  # a whole head at 0.4 mm has about 640**3
+MAX_FIELD_OF_VIEW_MM = 1000
+MIN_FIELD_OF_VIEW_MM = 20
+MILLIMETRES_PER_UNIT = {"meter": 1000.0, "micron": 0.001}
+DAMAGE = (OSError, EOFError, ValueError, zlib.error, ImageFileError, HeaderDataError)
+
+
+@dataclass(frozen=True)
+class Image:
+    """A file's values with axes in RAS order, and the grid on which they were stored."""
+
+    volume: Volume
+    stored_grid: Grid
+    nonfinite_voxels: int
+
+    def fingerprint(self) -> str:
+        """A hash of the values alone, which renaming, recompressing or reordering leaves as is."""
+        return hashlib.sha256(self.volume.data.numpy().data).hexdigest()[:24]
+
+
+def read_image(path: Path) -> Image:
+    """Read a 3D image; values that are not finite become 0."""
+    grid = read_grid(path)
+    data = _read_values(path).reshape(grid.shape)
+    nonfinite = 0 if data.dtype.kind in "iu" else int(data.size - np.isfinite(data).sum())
+    if nonfinite:
+        data = np.nan_to_num(data, nan=0.0, posinf=0.0, neginf=0.0)
+    orientation = nib.io_orientation(grid.affine)
+    affine = grid.affine @ nib.orientations.inv_ornt_aff(orientation, grid.shape)
+    values = np.ascontiguousarray(nib.apply_orientation(data, orientation))
+    return Image(Volume(torch.from_numpy(values.astype(np.float32)), affine), grid, nonfinite)
+
+
+def read_grid(path: Path) -> Grid:
+    """The stored grid, in millimetres, from the header alone."""
+    header = _open(path).header
+    shape = tuple(int(size) for size in header.get_data_shape())
+    if len(shape) < 3 or min(shape[:3]) < 2 or math.prod(shape[3:]) != 1:
+        raise _refusal(path, f"has shape {shape}", "Give one 3D volume for each file")
+    if math.prod(shape) > MAX_VOXELS:
+        cause = f"claims {math.prod(shape):,} voxels, over the limit of {MAX_VOXELS:,}"
+        raise _refusal(path, cause, "Check the header, or downsample the image")
+    if header.get_data_dtype().kind not in "iuf":
+        raise _refusal(path, "holds colour or complex values", "Give the magnitude image")
+    grid = Grid(shape[:3], _affine_in_mm(path, header))
+    extent = grid.spacing * grid.shape
+    if extent.max() > MAX_FIELD_OF_VIEW_MM or extent.max() < MIN_FIELD_OF_VIEW_MM:
+        cause = f"claims a field of view of {extent.max():.4g} mm"
+        raise _refusal(path, cause, "Correct the header's voxel size or units")
+    return grid
+
+
+def _open(path: Path) -> nib.Nifti1Image:
+    if path.is_symlink() and not path.exists():
+        raise _refusal(path, "is a link whose content is absent", "Fetch it with `datalad get`")
+    try:
+        image = nib.load(path)
+    except DAMAGE as error:
+        cause = f"is empty, unreadable or not a NIfTI image ({error})"
+        raise _refusal(path, cause, "Copy or convert it again") from error
+    if not isinstance(image, nib.Nifti1Image):  # NIfTI-2 is a subclass
+        raise _refusal(path, "is not a NIfTI volume", "Convert it again")
+    return image
+
+
+def _read_values(path: Path) -> NDArray[np.generic]:
+    try:
+        with ImageOpener(path) as stream:
+            data = np.asarray(type(_open(path)).from_stream(stream.fobj).dataobj)
+            stream.read(1)  # reaching the end makes gzip verify its checksum
+    except DAMAGE as error:
+        cause = f"is truncated or damaged ({str(error).splitlines()[0]})"
+        raise _refusal(path, cause, "Copy or convert it again") from error
+    return data
+
+
+def _affine_in_mm(path: Path, header: nib.Nifti1Header) -> Affine:
+    remedy = "Convert it again from DICOM, or set the right orientation in the header"
+    with warnings.catch_warnings(action="ignore"):
+        coded = [header.get_sform(coded=True)[0], header.get_qform(coded=True)[0]]
+    affines = [affine for affine in coded if affine is not None]
+    if not affines:
+        cause = "has qform and sform codes of 0, so left and right are unknown"
+        raise _refusal(path, cause, remedy)
+    if not np.isfinite(affines[0]).all() or np.linalg.matrix_rank(affines[0][:3, :3]) < 3:
+        raise _refusal(path, "has a degenerate affine", remedy)
+    if np.linalg.det(affines[0]) * np.linalg.det(affines[-1]) < 0:
+        cause = "has a qform and sform of opposite handedness, so left and right are unreliable"
+        raise _refusal(path, cause, remedy)
+    unit = nib.nifti1.unit_codes.label.get(int(header["xyzt_units"]) % 8, "mm")
+    scale = MILLIMETRES_PER_UNIT.get(unit, 1.0)
+    return np.diag([scale, scale, scale, 1.0]) @ affines[0]
+
+
+def _refusal(path: Path, cause: str, remedy: str) -> UnusableScanError:
+    return UnusableScanError(f"{path.name} {cause}. {remedy}.")

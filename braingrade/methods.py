@@ -1,0 +1,62 @@
+"""The methods that a bundle can hold. Their code is imported only when it is used."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from functools import lru_cache
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from braingrade.bundles import COVERAGE, WEIGHTS, Bundle
+from braingrade.errors import BundleError, SettingsError
+from braingrade.grading import settings as grading
+from braingrade.settings import updated
+
+if TYPE_CHECKING:
+    import torch
+
+    from braingrade.models import Model
+    from braingrade.tasks import Task
+    from braingrade.training.study import Side
+
+
+@dataclass(frozen=True)
+class Method:
+    title: str
+    package: str
+    class_name: str
+    presets: Mapping[str, Any]
+
+    @property
+    def model_class(self) -> Any:
+        return getattr(import_module(f"braingrade.{self.package}.model"), self.class_name)
+
+    @property
+    def plan(self) -> Callable[[Side], list[Task]]:
+        """The tasks that train one model; the last of them saves its weights."""
+        return import_module(f"braingrade.{self.package}.fitting").plan  # type: ignore[no-any-return]
+
+
+METHODS = {"grading": Method("Deep Grading", "grading", "GradingModel", grading.PRESETS)}
+
+
+def bundle_settings(bundle: Bundle) -> Any:
+    try:
+        return updated(METHODS[bundle.manifest.method].presets["default"], bundle.manifest.settings)
+    except (KeyError, AttributeError, SettingsError) as error:
+        raise BundleError(
+            f"{bundle.folder} is damaged, or needs a newer braingrade: {error}"
+        ) from error
+
+
+@lru_cache(maxsize=4)
+def load_model(bundle: Bundle, device: torch.device) -> tuple[Model, torch.Tensor]:
+    """A bundle's model, and its coverage on the working grid."""
+    from braingrade.weights import load_mask, load_tensors
+
+    coverage = load_mask(bundle.folder / COVERAGE)
+    model_class = METHODS[bundle.manifest.method].model_class
+    weights = load_tensors(bundle.folder / WEIGHTS)
+    model = model_class.from_weights(bundle_settings(bundle), coverage, weights, device)
+    return model, coverage.to(device)

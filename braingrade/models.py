@@ -1,0 +1,33 @@
+"""What every method's trained model offers, whatever is inside it."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Protocol
+
+import torch
+
+Tensors = dict[str, torch.Tensor]
+WITH_AGE, WITHOUT_AGE = "with_age", "without_age"
+
+
+@dataclass(frozen=True)
+class Assessment:
+    log_odds: dict[str, float]  # at a prevalence of 50%, from each classifier that can answer
+    working_map: Callable[[], torch.Tensor]  # made only when it is wanted
+    structure_grades: torch.Tensor | None = None  # (133,)
+
+    @property
+    def answered_by(self) -> str | None:
+        return next((name for name in (WITH_AGE, WITHOUT_AGE) if name in self.log_odds), None)
+
+    def without_map(self) -> "Assessment":
+        """A copy that is small enough to keep for a whole cohort."""
+        return Assessment(self.log_odds, torch.Tensor, self.structure_grades)
+
+
+class Model(Protocol):
+    @staticmethod
+    def prepare(image: torch.Tensor, labels: torch.Tensor, coverage: torch.Tensor) -> Tensors:
+        """Reduce a scan on the working grid to the model's input, from inside ``coverage``."""
+
+    def assess(self, prepared: Tensors, age: float | None) -> Assessment: ...

@@ -1,0 +1,66 @@
+"""Optimisers, schedules and early stopping."""
+
+import copy
+from collections.abc import Callable
+
+import torch
+from torch import nn
+
+
+class MuonWithAdam:
+    """Muon for hidden convolutions, which converge in far fewer steps with it; Adam for the rest."""
+
+    def __init__(self, network: nn.Module, weight_decay: float) -> None:
+        self._network = network
+        self._kernels = [p for p in network.parameters() if p.ndim == 5 and p.shape[1] >= 8]
+        self._matrices = [_as_matrix(kernel.detach()) for kernel in self._kernels]
+        others = [p for p in network.parameters() if all(p is not k for k in self._kernels)]
+        self.optimisers = [
+            torch.optim.Muon(
+                self._matrices, weight_decay=weight_decay, adjust_lr_fn="match_rms_adamw"
+            ),
+            torch.optim.AdamW(others, betas=(0.9, 0.99), weight_decay=0.0),
+        ]
+
+    def step(self, learning_rate: float) -> None:
+        """Apply the gradients, and clear them."""
+        nn.utils.clip_grad_norm_(self._network.parameters(), 1.0)
+        for kernel, matrix in zip(self._kernels, self._matrices, strict=True):
+            if kernel.grad is not None:
+                matrix.grad = kernel.grad.movedim(1, -1).flatten(1)
+        for optimiser in self.optimisers:
+            optimiser.param_groups[0]["lr"] = learning_rate
+            optimiser.step()
+        self._network.zero_grad()
+
+
+def warm_then_decay(progress: float, warm_up: float = 0.02) -> float:
+    """The share of the peak learning rate at ``progress`` from 0 to 1."""
+    return min((progress + 1e-3) / warm_up, 1.0, (1 - progress) / 0.7 + 0.01)
+
+
+def train_until_stale(
+    network: nn.Module,
+    run_epoch: Callable[[], None],
+    validation_loss: Callable[[], float],
+    epochs: int,
+    patience: int,
+) -> None:
+    """Stop after ``patience`` epochs without a better loss, and go back to the best weights."""
+    best, best_epoch, best_state = float("inf"), 0, network.state_dict()
+    for epoch in range(epochs):
+        network.train()
+        run_epoch()
+        network.eval()
+        with torch.no_grad():
+            loss = validation_loss()
+        if loss < best:
+            best, best_epoch, best_state = loss, epoch, copy.deepcopy(network.state_dict())
+        elif epoch - best_epoch >= patience:
+            break
+    network.load_state_dict(best_state)
+
+
+def _as_matrix(kernel: torch.Tensor) -> torch.Tensor:
+    """A view of a channels-last kernel, so that updating it updates the kernel."""
+    return kernel.movedim(1, -1).view(len(kernel), -1)

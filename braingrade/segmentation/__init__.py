@@ -1,0 +1,1 @@
+"""The 133-label segmenter, and structure volumes."""

@@ -1,0 +1,88 @@
+"""Normative volumes: what is usual for a healthy person of this age, sex and cavity size."""
+
+import json
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+
+from braingrade.errors import BundleError, CohortError
+from braingrade.files import write_bytes
+
+Floats = NDArray[np.float64]
+FORMAT_VERSION = 1
+MIN_PEOPLE = 30
+SUPPORT_YEARS, SUPPORT_PEOPLE, FLANKING_PEOPLE = 5, 8, 3
+SMALL_MM3 = 20.0  # keeps the logarithm of a vanishing structure in bounds
+MALE = {"F": -0.5, "M": 0.5, None: 0.0}  # an unknown sex lies between the two
+
+
+@dataclass(frozen=True)
+class Norms:
+    """For each structure, a regression of log volume on age, its square, sex and log cavity."""
+
+    coefficients: Floats  # (5, 133)
+    spread: Floats  # (133,)
+    ages: list[int]  # those that enough people support
+    people: int
+    segmenter: str  # volumes of different segmenters cannot be compared
+
+    def expected(self, age: float, sex: str | None, cavity_mm3: float) -> Floats:
+        """The usual log volumes; NaN at an age that the data supports poorly."""
+        expected = _covariates(age, sex, cavity_mm3) @ self.coefficients
+        return expected if round(age) in self.ages else expected * np.nan
+
+    def z_scores(self, volumes: Floats, age: float, sex: str | None, cavity_mm3: float) -> Floats:
+        return (np.log(volumes + SMALL_MM3) - self.expected(age, sex, cavity_mm3)) / self.spread
+
+    def save(self, path: Path) -> None:
+        arrays = {
+            name: getattr(self, name).round(5).tolist() for name in ("coefficients", "spread")
+        }
+        write_bytes(
+            path, json.dumps({"format_version": FORMAT_VERSION} | vars(self) | arrays).encode()
+        )
+
+
+def fit_norms(volumes: Floats, ages: Floats, sexes: list[str | None], segmenter: str) -> Norms:
+    """Fit to the native volumes ``(people, 133)`` of healthy whole heads."""
+    if len(volumes) < MIN_PEOPLE:
+        raise CohortError(
+            f"Norms need {MIN_PEOPLE} people with an age and a whole, unstripped head; "
+            f"there are {len(volumes)}."
+        )
+    design = np.stack([_covariates(*row) for row in zip(ages, sexes, volumes.sum(1), strict=True)])
+    target = np.log(volumes + SMALL_MM3)
+    coefficients = np.linalg.lstsq(design, target, rcond=None)[0]
+    # Each person's error as if they had been left out: the spread to expect in someone new.
+    leverage = (design * np.linalg.pinv(design).T).sum(1, keepdims=True)
+    errors = (target - design @ coefficients) / (1 - leverage).clip(min=0.1)
+    spread = np.sqrt(np.square(errors).mean(0)).clip(min=1e-3)
+    return Norms(coefficients, spread, _supported(ages), len(volumes), segmenter)
+
+
+def load_norms(path: Path) -> Norms:
+    try:
+        content = json.loads(path.read_bytes())
+        if content.pop("format_version") > FORMAT_VERSION:
+            raise BundleError(f"{path} is in a newer format. Upgrade braingrade.")
+        arrays = {name: np.array(content[name], float) for name in ("coefficients", "spread")}
+        return Norms(**content | arrays)
+    except (OSError, ValueError, KeyError, TypeError, AttributeError) as error:
+        raise BundleError(
+            f"{path} is missing, damaged, or not a file of norms ({error})."
+        ) from error
+
+
+def _covariates(age: float, sex: str | None, cavity_mm3: float) -> Floats:
+    decades = (age - 50) / 10
+    return np.array([1, decades, decades**2, MALE[sex], np.log(cavity_mm3 / 1.5e6)])
+
+
+def _supported(ages: Floats) -> list[int]:
+    """Ages with enough people nearby, and some on either side, so nothing is extrapolated."""
+    gaps = ages - np.arange(121)[:, None]
+    flanked = np.minimum((gaps <= 0.5).sum(1), (gaps >= -0.5).sum(1)) >= FLANKING_PEOPLE
+    near = (np.abs(gaps) <= SUPPORT_YEARS).sum(1) >= SUPPORT_PEOPLE
+    return [int(age) for age in np.flatnonzero(flanked & near)]

@@ -1,0 +1,31 @@
+"""A trained segmenter, as one file."""
+
+from dataclasses import dataclass
+from functools import lru_cache
+from pathlib import Path
+
+import torch
+
+from braingrade.segmentation.network import SegmentationNetwork
+from braingrade.weights import load_tensors, save_tensors
+
+
+@dataclass(frozen=True)
+class Segmenter:
+    network: SegmentationNetwork
+    typical_mm3: torch.Tensor  # (133,) the training people's median volumes in template space
+
+
+def save_segmenter(path: Path, segmenter: Segmenter) -> None:
+    weights = {name: value.half() for name, value in segmenter.network.state_dict().items()}
+    save_tensors(path, weights | {"typical_mm3": segmenter.typical_mm3.float()})
+
+
+@lru_cache(maxsize=2)
+def load_segmenter(path: Path, device: torch.device) -> Segmenter:
+    weights = load_tensors(path)
+    typical = weights.pop("typical_mm3")
+    network = SegmentationNetwork()
+    network.load_state_dict(weights)
+    network.to(device, memory_format=torch.channels_last_3d)  # type: ignore[call-overload]
+    return Segmenter(network.eval(), typical)

@@ -1,0 +1,1 @@
+"""A scan's stages. Each reads the derivatives before it, and skips what is already done."""

@@ -1,0 +1,53 @@
+"""The last files of a scan: its volumes, its predictions and its quality verdict."""
+
+from typing import Any
+
+import pandas as pd
+
+from braingrade.derivatives.records import discard_all_but, record
+from braingrade.derivatives.tables import write_table
+from braingrade.files import hash_of, write_json
+from braingrade.stages.job import Job, Outcome, Progress
+from braingrade.stages.measure import write_volumes
+
+COLUMNS = ["model", "model_sha256", "probability", "predicted", "age", "in_training", "qc", "notes",
+           "classifier"]  # fmt: skip
+
+
+def conclude_scan(job: Job, progress: Progress) -> Outcome:
+    verdict, files = progress.verdict, job.files
+    if verdict.failures:
+        evidence = files.of_preprocessing() + files.of_segmentation()
+        discard_all_but(files, [*evidence, files.qc, files.predictions])
+        found = _failed_rows(job)
+    else:
+        write_volumes(job)
+        found = _model_rows(job, progress)
+    common = {"age": job.scan.age, "qc": verdict.status}
+    rows = [
+        dict.fromkeys(COLUMNS) | row | common | {"notes": "; ".join(row["notes"] + verdict.reasons)}
+        for row in found
+    ]
+    if rows:
+        write_table(files.predictions, pd.DataFrame(rows), job.sources)
+    summary = {"Status": verdict.status, "Reasons": verdict.reasons, "Source": job.scan.source}
+    write_json(files.qc, summary | verdict.measures)
+    return Outcome(job.scan, verdict, rows, progress.computed)
+
+
+def _failed_rows(job: Job) -> list[dict[str, Any]]:
+    models = [{"model": b.manifest.name, "model_sha256": b.sha256} for b in job.bundles]
+    return [model | {"in_training": "unknown", "notes": []} for model in models]
+
+
+def _model_rows(job: Job, progress: Progress) -> list[dict[str, Any]]:
+    """A row for each model that has run, now or before."""
+    scan_hash = hash_of(progress.input_hash, job.scan.age, job.scan.age_problem)
+    rows = []
+    for model in job.files.models():
+        stored = record(job.files.of_model(model))
+        if row := stored.get("Prediction"):
+            outdated = dict.fromkeys(["probability", "predicted", "classifier"])
+            outdated |= {"notes": ["the age has changed: run this model again"]}
+            rows.append(row if stored["ScanHash"] == scan_hash else row | outdated)
+    return rows

@@ -1,0 +1,89 @@
+"""What is asked for a scan, and what came of it."""
+
+from __future__ import annotations
+
+import dataclasses
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Literal
+
+from braingrade.bundles import DEFAULT_MODEL, Bundle, open_bundle
+from braingrade.derivatives.names import ScanFiles
+from braingrade.errors import SettingsError
+from braingrade.methods import bundle_settings
+from braingrade.scan import Scan
+from braingrade.verdict import Verdict
+
+Recipe = Literal["fast", "ants"]
+
+
+@dataclass(frozen=True)
+class Options:
+    """How scans are processed."""
+
+    models: tuple[str | Path, ...] = (DEFAULT_MODEL,)  # none: stop after the volumes
+    preproc: Recipe | None = None  # by default that of the models
+    prevalence: float = 0.5
+    segmentation: Path | None = None  # a folder with another program's labels
+    norms: Path | None = None  # by default those of IXI
+    device: str = "auto"
+
+    def resolve(self) -> Options:
+        """Check the models against each other and the options, and settle the recipe."""
+        if not 0 < self.prevalence < 1:
+            raise SettingsError(f"The prevalence must lie between 0 and 1, not {self.prevalence}.")
+        bundles = list(dict.fromkeys(map(open_bundle, self.models)))
+        names = [bundle.manifest.name for bundle in bundles]
+        recipe: Any = self.preproc or (bundles[0].manifest.preprocessing[0] if bundles else "fast")
+        for bundle, name in zip(bundles, names, strict=True):
+            bundle_settings(bundle)
+            if names.count(name) > 1:
+                raise SettingsError(f"Two models are named {name}; their outputs would collide.")
+            if recipe not in bundle.manifest.preprocessing:
+                raise SettingsError(
+                    f"{name} was trained on {bundle.manifest.preprocessing[0]!r} preprocessing, "
+                    f"and has not been shown to agree with {recipe!r}."
+                )
+        return dataclasses.replace(
+            self,
+            models=tuple(bundle.folder for bundle in bundles),
+            preproc=recipe,
+            segmentation=self.segmentation and Path(self.segmentation).absolute(),
+            norms=self.norms and Path(self.norms).absolute(),
+        )
+
+
+@dataclass(frozen=True)
+class Job:
+    scan: Scan
+    out_dir: Path
+    options: Options  # resolved
+
+    @property
+    def files(self) -> ScanFiles:
+        return ScanFiles.of(self.out_dir, self.scan)
+
+    @property
+    def bundles(self) -> list[Bundle]:
+        return [open_bundle(model) for model in self.options.models]
+
+    @property
+    def sources(self) -> dict[str, list[str]]:
+        return {"Sources": [f"bids:source:{self.scan.source}"]}
+
+
+@dataclass(frozen=True)
+class Progress:
+    """What one stage hands to the next; the images themselves are in the derivatives."""
+
+    verdict: Verdict
+    input_hash: str = ""
+    computed: bool = True  # False while everything was found done
+
+
+@dataclass(frozen=True)
+class Outcome:
+    scan: Scan
+    verdict: Verdict
+    predictions: list[dict[str, Any]]  # the rows of its predictions table
+    computed: bool

@@ -1,0 +1,42 @@
+"""The table of volumes. It is cheap, so it is made anew from the age and norms of each run."""
+
+import numpy as np
+import pandas as pd
+
+from braingrade.bundles import BUNDLED_NORMS
+from braingrade.derivatives.names import ScanFiles
+from braingrade.derivatives.records import record
+from braingrade.derivatives.tables import write_table
+from braingrade.segmentation.labels import NAMES
+from braingrade.segmentation.norms import load_norms
+from braingrade.segmentation.volumes import Floats, cavity_volume
+from braingrade.stages.job import Job
+
+
+def structure_table(**columns: Floats) -> pd.DataFrame:
+    return pd.DataFrame({"index": NAMES.keys(), "name": NAMES.values(), **columns})
+
+
+def native_volumes(files: ScanFiles) -> tuple[Floats, Floats, float]:
+    """Volumes in mm3, their percentages of the cavity, and the cavity; NaN where not shown."""
+    stored = record(files.of_segmentation())
+    volumes, whole = np.array(stored["TemplateVolumesMm3"]), np.array(stored["ShownWhole"])
+    cavity, scale = cavity_volume(volumes, whole), stored["NativeScale"] or np.nan
+    volumes[~whole] = np.nan
+    return volumes * scale, 100 * volumes / cavity, cavity * scale
+
+
+def write_volumes(job: Job) -> None:
+    volumes, percent, cavity = native_volumes(job.files)
+    norms = load_norms(job.options.norms or BUNDLED_NORMS)
+    z = np.full_like(volumes, np.nan)
+    if (
+        job.scan.age is not None
+        and norms.segmenter == record(job.files.of_segmentation())["Segmenter"]
+    ):
+        z = norms.z_scores(volumes, job.scan.age, job.scan.sex, cavity)
+    table = structure_table(
+        volume_mm3=volumes.round(1), volume_pct_icc=percent.round(5), volume_z=z.round(2)
+    )
+    known = {"CavityVolumeMm3": None if np.isnan(cavity) else round(cavity)}
+    write_table(job.files.volumes, table, job.sources | known)

@@ -1,0 +1,103 @@
+"""Label the structures, and measure them."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import torch
+
+from braingrade.bundles import BUNDLED_SEGMENTER, checksum_of
+from braingrade.compute import choose_device
+from braingrade.derivatives.images import read_working_image, write_image
+from braingrade.derivatives.names import ScanFiles
+from braingrade.derivatives.preprocessed import read_preprocessed
+from braingrade.derivatives.records import discard_all_but, discard_if_outdated, is_current, record
+from braingrade.errors import UnusableScanError
+from braingrade.files import hash_of
+from braingrade.imaging.geometry import IDENTITY, WORKING_GRID, Grid, Volume, carry
+from braingrade.imaging.preprocessing import Preprocessed
+from braingrade.segmentation import external
+from braingrade.segmentation.labels import count_voxels
+from braingrade.segmentation.segmenter import labels_on, segment, working_labels
+from braingrade.segmentation.stored import load_segmenter
+from braingrade.segmentation.volumes import check_volumes, shown_whole
+from braingrade.stages.job import Job, Progress
+from braingrade.stages.native import native_grid
+from braingrade.verdict import Verdict
+
+
+@dataclass(frozen=True)
+class _Labels:
+    working: torch.Tensor
+    native: torch.Tensor
+    template_mm3: torch.Tensor
+
+
+def segment_scan(job: Job, before: Progress) -> Progress:
+    if before.verdict.failures:
+        return before
+    try:
+        folder = job.options.segmentation
+        given = folder and external.find_labels(folder, job.scan)
+        contents = [
+            checksum_of(path) for path in (BUNDLED_SEGMENTER, given) if path and path.exists()
+        ]
+        outputs, input_hash = job.files.of_segmentation(), hash_of(before.input_hash, contents)
+        if current := is_current(outputs, input_hash):
+            verdict = Verdict(**record(outputs)["Quality"])
+        else:
+            discard_if_outdated(job.files, outputs, input_hash, job.files.of_preprocessing())
+            verdict = _segment(job, given, input_hash)
+    except UnusableScanError as error:
+        discard_all_but(job.files, job.files.of_preprocessing())
+        return Progress(before.verdict + Verdict(failures=[f"segmentation: {error}"]))
+    return Progress(before.verdict + verdict, input_hash, before.computed or not current)
+
+
+def model_labels(files: ScanFiles, scan: Preprocessed, segmenter: Path) -> torch.Tensor:
+    """The labels that a model expects: those of its own segmenter, whatever the tables use."""
+    if record(files.of_segmentation())["Segmenter"] == checksum_of(segmenter):
+        return read_working_image(files.labels).to(scan.image.device)
+    network = load_segmenter(segmenter, scan.image.device).network
+    return working_labels(segment(network, scan.image, scan.coverage, scan.voxel_mm))[0]
+
+
+def _segment(job: Job, given: Path | None, input_hash: str) -> Verdict:
+    device = choose_device(job.options.device)
+    scan, segmenter = (
+        read_preprocessed(job.files, device),
+        load_segmenter(BUNDLED_SEGMENTER, device),
+    )
+    grid, affine = native_grid(job.scan, scan)
+    found = segment(segmenter.network, scan.image, scan.coverage, scan.voxel_mm)
+    working, volumes = working_labels(found)
+    if not working.any():
+        raise UnusableScanError("No structure was found.")
+    labels = _Labels(working, labels_on(found, working, grid), volumes)
+    if given:
+        labels = _replace(labels, external.read_labels(given), scan, grid)
+    scale = None if scan.to_native is None else float(np.linalg.det(scan.to_native))
+    verdict = Verdict()
+    if job.scan.coverage_path is None:
+        verdict = check_volumes(labels.template_mm3.numpy(), segmenter.typical_mm3.numpy(), scale)
+    write_image(job.files.cavity, labels.working > 0, job.sources | {"Type": "ROI"})
+    write_image(job.files.native_labels, labels.native, job.sources, affine)
+    metadata = {
+        "Segmenter": external.EXTERNAL if given else checksum_of(BUNDLED_SEGMENTER),
+        "TemplateVolumesMm3": labels.template_mm3.numpy().round(2).tolist(),
+        "ShownWhole": shown_whole(labels.working, scan.coverage, scan.stripped).tolist(),
+        "NativeScale": scale,
+        "Quality": vars(verdict),
+        "InputHash": input_hash,
+    }
+    write_image(job.files.labels, labels.working, job.sources | metadata)
+    return verdict
+
+
+def _replace(own: _Labels, given: Volume, scan: Preprocessed, grid: Grid) -> _Labels:
+    to_native = IDENTITY if scan.to_native is None else scan.to_native
+    external.check_alignment(given, to_native, own.working)
+    placed = Volume(given.data.to(own.working), np.linalg.inv(to_native) @ given.affine)
+    native = external.with_cavity(carry(placed, grid), own.native)
+    working = external.with_cavity(carry(placed, WORKING_GRID), own.working) * scan.coverage
+    return _Labels(working.contiguous(), native, count_voxels(native).double() * grid.voxel_mm3)

@@ -1,0 +1,96 @@
+"""Run tasks that depend on one another, here or in worker processes."""
+
+import multiprocessing
+import os
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import FIRST_COMPLETED, Future, ProcessPoolExecutor, wait
+from dataclasses import dataclass
+from graphlib import TopologicalSorter
+from multiprocessing.queues import SimpleQueue
+from typing import Any
+
+
+@dataclass(frozen=True)
+class Task:
+    name: str
+    call: Callable[[], Any]  # must be picklable, and safe to repeat
+    after: tuple[str, ...] = ()
+    cost: float = 1.0  # roughly in seconds; only for the progress bar
+
+
+@dataclass(frozen=True)
+class Workers:
+    count: int = 1  # with one, tasks run in this process
+    threads: int | None = None  # for each worker; by default torch decides
+
+    @classmethod
+    def sharing_cores(cls, count: int) -> "Workers":
+        return cls(count, max(available_cores() // count, 1) if count > 1 else None)
+
+
+def available_cores() -> int:
+    """The cores that affinity and cgroup quotas allow this process."""
+    from joblib import cpu_count
+
+    return int(cpu_count())
+
+
+def run_tasks(tasks: Sequence[Task], workers: Workers) -> Iterator[tuple[Task, Any]]:
+    """Yield each task with its result. A worker that dies raises ``BrokenProcessPool`` at once."""
+    by_name = {task.name: task for task in tasks}
+    order = TopologicalSorter({task.name: task.after for task in tasks})
+    if workers.count == 1:
+        _set_threads(workers.threads)
+        for name in order.static_order():
+            yield by_name[name], by_name[name].call()
+        return
+    order.prepare()
+    pool = _start_pool(workers)
+    running: dict[Future[Any], Task] = {}
+    try:
+        while order.is_active():
+            running |= {
+                pool.submit(by_name[name].call): by_name[name] for name in order.get_ready()
+            }
+            for future in wait(running, return_when=FIRST_COMPLETED).done:
+                task = running.pop(future)
+                yield task, future.result()
+                order.done(task.name)
+    finally:
+        if running:  # what is in flight can be redone; waiting for it could take hours
+            for process in list(pool._processes.values()):
+                process.kill()
+        pool.shutdown(cancel_futures=True)
+
+
+def _start_pool(workers: Workers) -> ProcessPoolExecutor:
+    context = multiprocessing.get_context("spawn")  # a forked process cannot use CUDA
+    numbers = context.SimpleQueue()
+    for number in range(workers.count):
+        numbers.put(number)
+    return ProcessPoolExecutor(workers.count, context, _start_worker, (numbers, workers.threads))
+
+
+def _start_worker(numbers: "SimpleQueue[int]", threads: int | None) -> None:
+    import torch
+
+    threading.Thread(target=_exit_with_parent, daemon=True).start()
+    _set_threads(threads)
+    if torch.cuda.device_count() > 1:
+        torch.cuda.set_device(numbers.get() % torch.cuda.device_count())
+
+
+def _set_threads(threads: int | None) -> None:
+    if threads is not None:
+        import torch
+        from threadpoolctl import threadpool_limits
+
+        threadpool_limits(threads)
+        torch.set_num_threads(threads)
+
+
+def _exit_with_parent() -> None:
+    if parent := multiprocessing.parent_process():
+        parent.join()
+        os._exit(1)

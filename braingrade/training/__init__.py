@@ -1,0 +1,1 @@
+"""Train and evaluate a model on a labelled cohort, whatever the method."""

@@ -1,0 +1,82 @@
+"""The model card that is written into every bundle."""
+
+from collections.abc import Sequence
+
+import pandas as pd
+
+from braingrade.bundles import Manifest
+from braingrade.methods import METHODS
+
+HEADINGS = {
+    "auc": "AUC",
+    "balanced_accuracy": "Balanced accuracy",
+    "accuracy": "Accuracy",
+    "sensitivity": "Sensitivity",
+    "specificity": "Specificity",
+    "calibration_slope": "Calibration slope",
+}
+
+
+def model_card(manifest: Manifest, brain_share: float, folds: str, warnings: Sequence[str]) -> str:
+    control, patient = map(_plain, manifest.classes)
+    ages = "not known" if manifest.ages is None else "{:g} to {:g} years".format(*manifest.ages)
+    results = "It was trained without cross-validation, so **its accuracy is unknown**."
+    if manifest.metrics:
+        results = (
+            f"Cross-validated {folds}. Networks, classifier and calibration were fitted without "
+            "the held-out people. Brackets are 95% intervals from resampling people; `metrics.tsv` "
+            f"has more.\n\n{metrics_markdown(pd.DataFrame(manifest.metrics))}"
+        )
+    limits = [
+        "For research use only. It is not a medical device.",
+        "The figures describe this cohort. Test the model before you use it with other scanners.",
+        "Probabilities assume a prevalence of 50% unless `--prevalence` says otherwise.",
+        "It holds braingrade's segmenter, whose weights are for non-commercial research.",
+        *warnings,
+    ]
+    settings = "\n".join(f"| `{name}` | `{value}` |" for name, value in manifest.settings.items())
+    return f"""\
+# {manifest.name}
+
+A {METHODS[manifest.method].title} model that tells {patient} from {control}, trained with braingrade {manifest.trained_with}.
+
+| | |
+|---|---|
+| People | {manifest.people[0]} {control} and {manifest.people[1]} {patient} ({len(manifest.fingerprints)} images) |
+| Ages | {ages} |
+| Coverage | {brain_share:.0%} of the brain. Nothing outside it is graded |
+| Preprocessing | `{manifest.preprocessing[0]}` |
+
+## Accuracy
+
+{results}
+
+## Limits
+
+{chr(10).join(f"- {limit}" for limit in limits)}
+
+## Settings
+
+| Setting | Value |
+|---|---|
+{settings}
+"""
+
+
+def metrics_markdown(metrics: pd.DataFrame) -> str:
+    lines = [["Predictor", *HEADINGS.values()], ["---"] * (len(HEADINGS) + 1)]
+    for predictor, rows in metrics.groupby("predictor", sort=False):
+        figures = rows.set_index("metric")[["value", "ci_low", "ci_high"]].astype(float)
+        lines.append([str(predictor), *(figure(*figures.loc[name]) for name in HEADINGS)])
+    return "\n".join(f"| {' | '.join(line)} |" for line in lines)
+
+
+def figure(value: float, low: float, high: float) -> str:
+    if pd.isna(value):
+        return "n/a"
+    return f"{value:.2f}" if pd.isna(low) else f"{value:.2f} ({low:.2f}–{high:.2f})"
+
+
+def _plain(text: str) -> str:
+    """Users' text stays text when the card is rendered."""
+    return "".join(f"\\{mark}" if mark in "\\`*_[]<>|&" else mark for mark in text)

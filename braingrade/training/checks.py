@@ -1,0 +1,129 @@
+"""Refuse a training that cannot work before any computing, and warn of confounds."""
+
+import re
+from collections import Counter
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from scipy import stats
+
+from braingrade import __version__, bundles
+from braingrade.cohort.labels import LabelledScan
+from braingrade.cohort.sample import Sample
+from braingrade.cohort.splits import Split, site_folds, stratified_folds
+from braingrade.errors import CohortError, SettingsError
+from braingrade.files import hash_of, read_json
+from braingrade.training.config import TrainingConfig
+
+MIN_PER_CLASS = 8  # on the training side of every fold
+SIGNIFICANT = 0.05
+METRICS, COMPARISON = "metrics.tsv", "comparison.tsv"
+_BUNDLE_FILES = {bundles.CARD, bundles.WEIGHTS, bundles.COVERAGE, bundles.SEGMENTER, METRICS,
+                 COMPARISON, "metrics.json", "comparison.json"}  # fmt: skip
+
+
+def sample_of(scans: Sequence[LabelledScan], fingerprints: Sequence[str] = ()) -> Sample:
+    """IDs that share an image are one person, so that a copy cannot cross a split."""
+    person = np.unique([item.scan.participant for item in scans], return_inverse=True)[1]
+    owners: dict[str, int] = {}
+    for row, fingerprint in enumerate(fingerprints):
+        person[person == person[row]] = person[owners.setdefault(fingerprint, row)]
+    ages = [np.nan if item.scan.age is None else item.scan.age for item in scans]
+    return Sample(person, np.array([item.is_patient for item in scans], bool), np.array(ages))
+
+
+def outer_folds(
+    scans: Sequence[LabelledScan], sample: Sample, config: TrainingConfig
+) -> list[Split]:
+    """The evaluation's folds, if there are enough people for them."""
+    evaluation = config.evaluation
+    needed = max(MIN_PER_CLASS, getattr(config.settings, "inner_folds", 0))
+    _require(sample, max(needed, evaluation.folds), "the cohort")
+    if evaluation.hold_out == "site":
+        sites = [item.site for item in scans if item.site is not None]
+        if len(sites) < len(scans) or len(set(sites)) < 2:
+            raise CohortError(
+                f"Holding out sites needs two sites or more, and a site for every scan; "
+                f"{len(scans) - len(sites)} scans have none, and there are {len(set(sites))} sites."
+            )
+        folds = site_folds(sample, sites)
+    else:
+        folds = stratified_folds(sample, evaluation.folds, config.seed) if evaluation.folds else []
+    for training, _ in folds:
+        _require(sample[training], needed, "the training side of a fold")
+        _require_ages(sample[training], config)
+    _require_ages(sample, config)
+    return folds
+
+
+def request_hash(scans: Sequence[LabelledScan], config: TrainingConfig) -> str:
+    rows = sorted(str((s.scan.source, s.is_patient, s.scan.age, s.site)) for s in scans)
+    return hash_of(__version__, config, rows)
+
+
+def alphanumeric(text: str) -> str:
+    return re.sub(r"[^a-zA-Z0-9]", "", text)
+
+
+def model_name(model_out: Path) -> str:
+    name = alphanumeric(model_out.resolve().name)
+    if not name:
+        raise SettingsError(f"A model is named after its folder, but {model_out} has no letters.")
+    return name
+
+
+def check_model_folder(model_out: Path, request: str) -> None:
+    """Never replace another model, or write among files that are not a bundle's."""
+    model_name(model_out)
+    if not model_out.exists():
+        return
+    if (model_out / bundles.MANIFEST).exists():
+        if read_json(model_out / bundles.MANIFEST).get("request_hash") != request:
+            raise SettingsError(
+                f"{model_out} holds another model. Remove it, or name a new folder."
+            )
+    elif not model_out.is_dir() or {p.name for p in model_out.glob("[!.]*")} - _BUNDLE_FILES:
+        raise SettingsError(f"{model_out} is not an empty folder. Name a new one for the model.")
+
+
+def confounds(scans: Sequence[LabelledScan], sample: Sample) -> list[str]:
+    """Differences between the classes that a model could learn in place of the disease."""
+    first = np.unique(sample.person * 2 + sample.is_patient, return_index=True)[1]
+    people, found = sample[first], []
+    ages = [people.age[(people.is_patient == c) & ~np.isnan(people.age)] for c in (False, True)]
+    if min(map(len, ages)) > 1 and (p := stats.mannwhitneyu(*ages).pvalue) < SIGNIFICANT:
+        found.append(
+            f"The classes differ in age ({ages[0].mean():.1f} and {ages[1].mean():.1f} years, p = {p:.2g})."
+        )
+    traits = {"sex": [scans[i].scan.sex for i in first], "site": [scans[i].site for i in first]}
+    for name, values in traits.items():
+        table = pd.crosstab(pd.Series(values, dtype=object), people.is_patient)
+        if min(table.shape) > 1 and (p := stats.chi2_contingency(table).pvalue) < SIGNIFICANT:
+            found.append(f"The classes differ in {name} (p = {p:.2g}).")
+    ids = Counter(
+        person
+        for person, _ in {
+            (p, s.scan.participant) for p, s in zip(sample.person, scans, strict=True)
+        }
+    )
+    if copies := sum(count > 1 for count in ids.values()):
+        found.append(
+            f"{copies} images appear under several IDs; each such group counts as one person."
+        )
+    return found
+
+
+def _require(sample: Sample, needed: int, where: str) -> None:
+    controls, patients = sample.people_per_class()
+    if min(controls, patients) < needed:
+        raise CohortError(
+            f"Too few people: {where} has {controls} in the first class and {patients} in the "
+            f"second, and needs {needed} in each."
+        )
+
+
+def _require_ages(sample: Sample, config: TrainingConfig) -> None:
+    if getattr(config.settings, "features", None) == ("age",):
+        _require(sample[~np.isnan(sample.age)], MIN_PER_CLASS, "the part with a known age")

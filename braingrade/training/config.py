@@ -1,0 +1,72 @@
+"""What to train, and how to evaluate it."""
+
+import tomllib
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Literal
+
+from braingrade.errors import SettingsError
+from braingrade.methods import METHODS
+from braingrade.settings import require_at_least, updated
+
+MIN_REPEATS = 5  # with fewer, a one-sided Wilcoxon test cannot reach 0.05
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    folds: int = 5  # 0: no cross-validation
+    hold_out: Literal["person", "site"] = "person"
+    compare: bool = False
+    repeats: int = 10
+    out_of_fold_maps: bool = True
+
+    def __post_init__(self) -> None:
+        require_at_least(self, {"repeats": MIN_REPEATS})
+        if self.folds < 0 or self.folds == 1:
+            raise SettingsError(f"folds must be 0 (no evaluation) or at least 2, not {self.folds}.")
+        if not self.folds and (self.compare or self.hold_out == "site"):
+            raise SettingsError("Comparing variants and holding out sites need folds, not 0.")
+
+
+@dataclass(frozen=True)
+class TrainingConfig:
+    method: str = "grading"
+    settings: Any = METHODS["grading"].presets["default"]
+    evaluation: Evaluation = field(default_factory=Evaluation)
+    seed: int = 0
+
+
+def load_config(
+    path: str | Path | None = None,
+    *,
+    method: str = "grading",
+    preset: str = "default",
+    seed: int = 0,
+    **overrides: Any,
+) -> TrainingConfig:
+    """A preset, changed by a TOML file, and then by any setting given as a keyword."""
+    if method not in METHODS or preset not in METHODS[method].presets:
+        raise SettingsError(
+            f"There is no preset {preset!r} of a method {method!r}. The methods are "
+            f"{', '.join(METHODS)}, and the presets quick, default and paper."
+        )
+    tables = _read(Path(path)) if path else {}
+    how = {k: overrides.pop(k) for k in list(overrides) if k in Evaluation.__annotations__}
+    settings = updated(METHODS[method].presets[preset], tables.get(method, {}) | overrides)
+    evaluation = updated(Evaluation(), tables.get("evaluation", {}) | how)
+    if evaluation.compare and method != "grading":
+        raise SettingsError("Only Deep Grading has graph variants to compare.")
+    return TrainingConfig(method, settings, evaluation, seed)
+
+
+def _read(path: Path) -> dict[str, dict[str, Any]]:
+    try:
+        tables = tomllib.loads(path.read_text(encoding="utf-8-sig"))
+    except (OSError, ValueError) as error:
+        raise SettingsError(f"{path} cannot be read as TOML: {error}") from error
+    known = [*METHODS, "evaluation"]
+    for name, table in tables.items():
+        if name not in known or not isinstance(table, dict):
+            headings = ", ".join(f"[{heading}]" for heading in known)
+            raise SettingsError(f"{path}: {name!r} is not under one of {headings}.")
+    return tables

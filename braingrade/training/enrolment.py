@@ -1,0 +1,63 @@
+"""From labelled scans and their derivatives to a study: who is in, and who is left out."""
+
+import logging
+from collections.abc import Sequence
+from pathlib import Path
+
+import torch
+
+from braingrade.cohort.labels import LabelledScan
+from braingrade.coverage import MAX_MISSING_SHARE, common_coverage, missing_share
+from braingrade.derivatives.images import read_working_image
+from braingrade.derivatives.names import ScanFiles
+from braingrade.derivatives.records import record
+from braingrade.errors import CohortError
+from braingrade.files import hash_of, read_json
+from braingrade.imaging.template import template_brain
+from braingrade.training.checks import sample_of
+from braingrade.training.config import TrainingConfig
+from braingrade.training.study import Study
+from braingrade.weights import save_mask
+
+MIN_COVERED_BRAIN_MM3 = 50_000
+logger = logging.getLogger(__name__)
+
+
+def enrol(
+    scans: Sequence[LabelledScan],
+    out_dir: Path,
+    work_dir: Path,
+    config: TrainingConfig,
+    device: str,
+) -> Study:
+    """Leave out scans that failed QC, or that lack brain which the others show."""
+    passed = [item for item in scans if _usable(item, out_dir)]
+    coverage = common_coverage(_coverage(item, out_dir) for item in passed)
+    kept = [
+        s for s in passed if missing_share(_coverage(s, out_dir), coverage) <= MAX_MISSING_SHARE
+    ]
+    if left_out := len(scans) - len(kept):
+        logger.warning(
+            "%d scans are left out: %d failed QC or have an unreadable age, and %d cover too little.",
+            left_out, len(scans) - len(passed), len(passed) - len(kept),
+        )  # fmt: skip
+    if not kept or int((coverage & template_brain()).sum()) < MIN_COVERED_BRAIN_MM3:
+        raise CohortError("No scan is usable, or the scans have next to no brain in common.")
+    files = [ScanFiles.of(out_dir, item.scan) for item in kept]
+    records = [record(each.of_preprocessing()) for each in files]
+    if len({stored["Preprocessing"] for stored in records}) > 1:
+        raise CohortError(f"{out_dir} mixes fast and ants preprocessing; a model needs one.")
+    sample = sample_of(kept, [stored["SourceFingerprint"] for stored in records])
+    keys = [record(each.of_segmentation())["InputHash"] for each in files]
+    coverage_path = work_dir / hash_of(coverage.numpy().tobytes().hex()) / "coverage.safetensors"
+    save_mask(coverage_path, coverage)
+    return Study(kept, sample, keys, out_dir, coverage_path, config, device)
+
+
+def _usable(item: LabelledScan, out_dir: Path) -> bool:
+    status = read_json(ScanFiles.of(out_dir, item.scan).qc).get("Status")
+    return status in ("pass", "warn") and item.scan.age_problem is None
+
+
+def _coverage(item: LabelledScan, out_dir: Path) -> torch.Tensor:
+    return read_working_image(ScanFiles.of(out_dir, item.scan).coverage).bool()

@@ -1,0 +1,97 @@
+"""Test a bundle on another labelled dataset."""
+
+import dataclasses
+import logging
+from collections.abc import Sequence
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from braingrade.bundles import Bundle, open_bundle
+from braingrade.cohort.labels import LabelledScan
+from braingrade.cohort.splits import stratified_folds
+from braingrade.derivatives.dataset import start_dataset
+from braingrade.derivatives.records import record
+from braingrade.derivatives.tables import write_table
+from braingrade.errors import CohortError
+from braingrade.stages.flow import process_scan
+from braingrade.stages.job import Options
+from braingrade.tasks import Task
+from braingrade.training import checks, results
+from braingrade.training.baselines import baseline_log_odds
+from braingrade.training.config import TrainingConfig
+from braingrade.training.enrolment import enrol
+from braingrade.training.flow import run_all, work_folder
+from braingrade.training.study import MODEL, Study
+
+BASELINE_FOLDS = 5
+logger = logging.getLogger(__name__)
+
+
+def evaluate_model(
+    model: str | Path,
+    scans: Sequence[LabelledScan],
+    out_dir: str | Path,
+    *,
+    classes: tuple[str, str] = ("CN", "AD"),
+    options: Options | None = None,
+    workers: int = 1,
+) -> pd.DataFrame:
+    """Run a model on labelled scans, and return the table of metrics that is also written."""
+    resolved = dataclasses.replace(options or Options(), models=(model,)).resolve()
+    out_dir = Path(out_dir).absolute()
+    start_dataset(out_dir, scans[0].scan.dataset)
+    tasks = [Task(s.scan.source, partial(process_scan, s.scan, out_dir, resolved)) for s in scans]
+    run_all(tasks, workers)
+    return score_predictions(open_bundle(model), scans, out_dir, classes)
+
+
+def score_predictions(
+    bundle: Bundle, scans: Sequence[LabelledScan], out_dir: Path, classes: tuple[str, str]
+) -> pd.DataFrame:
+    """Score the predictions in ``out_dir``, without anyone whose image the model was trained on.
+
+    A bundle holds no baselines, so they are cross-validated within this dataset, which favours them.
+    """
+    config, name = TrainingConfig(), bundle.manifest.name
+    with work_folder(out_dir, None, checks.request_hash(scans, config)) as work:
+        study = enrol(scans, out_dir, work, config, "cpu")
+        own = _probabilities(study, name)
+        scored = np.flatnonzero(~np.isnan(own))
+        if not all(study.sample[scored].people_per_class()):
+            raise CohortError(
+                f"Nothing to test: {name} was trained on, or gave no probability to, "
+                "everyone in one of the classes."
+            )
+        run_all(study.preparation(), workers=1)
+        folds = stratified_folds(study.sample[scored], BASELINE_FOLDS, seed=0)
+        baselines = baseline_log_odds(study, [(scored[a], scored[b]) for a, b in folds])
+    probabilities = {MODEL: own} | results.probabilities_of(
+        {k: v.numpy() for k, v in baselines.items()}
+    )
+    folder = (
+        out_dir
+        / results.TRAINING_FOLDER
+        / name
+        / "test-{}-{}".format(*map(checks.alphanumeric, classes))
+    )
+    results.write_predictions(folder / "predictions.tsv", study.scans, classes, probabilities)
+    metrics = results.all_metrics(probabilities, study.sample)
+    write_table(folder / checks.METRICS, metrics, {"ModelSha256": bundle.sha256})
+    return metrics
+
+
+def _probabilities(study: Study, name: str) -> np.typing.NDArray[np.float64]:
+    rows = [
+        record(study.files(row).of_model(name))["Prediction"] for row in range(len(study.scans))
+    ]
+    values = np.array([row.get("probability", np.nan) for row in rows])
+    known = study.sample.person[[row["in_training"] == "true" for row in rows]]
+    seen = np.isin(study.sample.person, known)
+    logger.warning(
+        "%d scans are tested. Left out: %d of people in the model's training, and %d without a probability.",
+        (~seen & ~np.isnan(values)).sum(), seen.sum(), (~seen & np.isnan(values)).sum(),
+    )  # fmt: skip
+    return np.where(seen, np.nan, values)

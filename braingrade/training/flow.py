@@ -1,0 +1,122 @@
+"""From labelled scans to a bundle: check, preprocess, plan the tasks, and run them."""
+
+import contextlib
+import dataclasses
+import logging
+import shutil
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+
+from braingrade.bundles import Bundle, open_bundle
+from braingrade.cohort.labels import LabelledScan
+from braingrade.derivatives.dataset import start_dataset
+from braingrade.methods import METHODS
+from braingrade.stages.flow import process_scan
+from braingrade.stages.job import Options
+from braingrade.tasks import Task, Workers, run_tasks
+from braingrade.training import checks
+from braingrade.training.baselines import baseline_log_odds
+from braingrade.training.config import TrainingConfig
+from braingrade.training.enrolment import enrol
+from braingrade.training.publishing import Publication
+from braingrade.training.study import PREPARED, SCANS_PER_TASK, Side
+
+logger = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Request:
+    scans: Sequence[LabelledScan]
+    classes: tuple[str, str]
+    out_dir: Path
+    model_out: Path
+    config: TrainingConfig
+    options: Options  # resolved, and without models
+
+    @property
+    def hash(self) -> str:
+        return checks.request_hash(self.scans, self.config)
+
+    def check(self) -> None:
+        """Refuse what is bound to fail, without opening an image."""
+        checks.outer_folds(self.scans, checks.sample_of(self.scans), self.config)
+        checks.check_model_folder(self.model_out, self.hash)
+
+
+def train(
+    scans: Sequence[LabelledScan],
+    out_dir: str | Path,
+    model_out: str | Path,
+    config: TrainingConfig | None = None,
+    *,
+    classes: tuple[str, str] = ("CN", "AD"),
+    options: Options | None = None,
+    work_dir: str | Path | None = None,
+    workers: int = 1,
+) -> Bundle:
+    """Preprocess what is missing, cross-validate, train, and write a bundle.
+
+    Called again after a kill, it goes on where it stopped.
+    """
+    resolved = dataclasses.replace(options or Options(), models=()).resolve()
+    folders = Path(out_dir).absolute(), Path(model_out).absolute()
+    request = Request(scans, classes, *folders, config or TrainingConfig(), resolved)
+    request.check()
+    start_dataset(request.out_dir, scans[0].scan.dataset)
+    run = partial(run_all, workers=workers)
+    run([Task(s.scan.source, partial(process_scan, s.scan, out_dir, resolved)) for s in scans])
+    with work_folder(request.out_dir, work_dir, request.hash) as work:
+        run(plan_training(request, work)[0])
+    return open_bundle(request.model_out)
+
+
+def plan_training(request: Request, work_dir: Path) -> tuple[list[Task], Publication]:
+    """Every task from the derivatives to the bundle. Those done before a kill return at once."""
+    config = request.config
+    study = enrol(request.scans, request.out_dir, work_dir, config, request.options.device)
+    for warning in checks.confounds(study.scans, study.sample):
+        logger.warning("%s", warning)
+    splits = checks.outer_folds(study.scans, study.sample, config)
+    everyone = np.arange(len(study.scans))
+    folds = [Side.of(study, f"fold{k}", *split) for k, split in enumerate(splits, 1)]
+    final = Side.of(study, "final", everyone, everyone[:0])
+    publication = Publication(
+        final, folds, request.model_out, request.classes, request.hash, request.options
+    )
+    tasks = study.preparation()
+    tasks += [task for side in (*folds, final) for task in METHODS[config.method].plan(side)]
+    if folds:
+        baselines = partial(baseline_log_odds, study, splits)
+        tasks.append(final.task(publication.baselines, baselines, [PREPARED], 5))
+    tasks.append(Task("publish", publication.publish, tuple(task.name for task in tasks), 3))
+    if config.evaluation.out_of_fold_maps:
+        tasks += _out_of_fold_tasks(publication)
+    return tasks, publication
+
+
+def run_all(tasks: Sequence[Task], workers: int) -> None:
+    for number, (task, _) in enumerate(run_tasks(tasks, Workers.sharing_cores(workers)), 1):
+        logger.info("%d of %d done: %s", number, len(tasks), task.name)
+
+
+@contextlib.contextmanager
+def work_folder(out_dir: Path, chosen: str | Path | None, key: str) -> Iterator[Path]:
+    """The user's folder, which is kept; or a hidden one, which goes once the work has succeeded."""
+    if chosen is not None:
+        yield Path(chosen).absolute()
+        return
+    hidden = out_dir / f".work-{key}"
+    yield hidden
+    shutil.rmtree(hidden, ignore_errors=True)
+
+
+def _out_of_fold_tasks(publication: Publication) -> Iterator[Task]:
+    for side in publication.folds:
+        for start in range(0, len(side.held_out), SCANS_PER_TASK):
+            rows = side.held_out[start : start + SCANS_PER_TASK].tolist()
+            write: Callable[[], None] = partial(publication.write_out_of_fold, side, rows)
+            yield Task(f"{side.name}_maps_{start}", write, ("publish",), len(rows))

@@ -1,0 +1,59 @@
+"""Fit normative volumes to a lab's own controls."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+
+from braingrade.cohort.labels import canonical, column_values
+from braingrade.cohort.phenotypes import Phenotypes
+from braingrade.derivatives.names import ScanFiles
+from braingrade.derivatives.records import record
+from braingrade.errors import CohortError, SettingsError
+from braingrade.files import read_json
+from braingrade.scan import Scan
+from braingrade.segmentation.norms import MIN_PEOPLE, fit_norms
+from braingrade.stages.measure import native_volumes
+
+NORMS = "norms.json"
+DEFAULT_COLUMN = "diagnosis"
+
+
+def controls_of(
+    scans: Sequence[Scan], phenotypes: Phenotypes, column: str, control: str
+) -> list[Scan]:
+    """The scans of the control class; all scans, in a dataset that records no diagnosis."""
+    if column == DEFAULT_COLUMN and not any(phenotypes.text(scan, column) for scan in scans):
+        return list(scans)
+    values = column_values(scans, phenotypes, column)
+    return [
+        s
+        for s, value in zip(scans, values, strict=True)
+        if canonical(value or "") == canonical(control)
+    ]
+
+
+def check_controls(controls: Sequence[Scan], folder: Path) -> None:
+    people = {scan.participant for scan in controls if scan.age is not None}
+    if len(people) < MIN_PEOPLE:
+        raise CohortError(f"Norms need {MIN_PEOPLE} controls with an age; there are {len(people)}.")
+    if (folder / NORMS).exists():
+        raise SettingsError(f"{folder} already holds norms. Remove them, or name a new folder.")
+
+
+def write_norms(controls: Sequence[Scan], out_dir: Path, folder: Path) -> Path:
+    """Fit to each person's first usable scan in the derivatives, and write ``norms.json``."""
+    chosen: dict[str, tuple[Scan, ScanFiles]] = {}
+    for scan in controls:
+        files = ScanFiles.of(out_dir, scan)
+        passed = read_json(files.qc).get("Status") in ("pass", "warn")
+        if passed and scan.age is not None and np.isfinite(native_volumes(files)[2]):
+            chosen.setdefault(scan.participant, (scan, files))
+    stored = [record(files.of_segmentation()) for _, files in chosen.values()]
+    volumes = np.array(
+        [np.multiply(each["TemplateVolumesMm3"], each["NativeScale"]) for each in stored]
+    )
+    ages = np.array([scan.age for scan, _ in chosen.values()])
+    sexes = [scan.sex for scan, _ in chosen.values()]
+    fit_norms(volumes, ages, sexes, stored[0]["Segmenter"] if stored else "").save(folder / NORMS)
+    return folder / NORMS

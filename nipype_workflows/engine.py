@@ -1,0 +1,61 @@
+"""Run Nipype workflows quietly, and over workers whose death is noticed."""
+
+import logging
+import os
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from nipype import Workflow
+from nipype import config as nipype_config
+from nipype.pipeline.plugins.base import PluginBase
+
+from braingrade.tasks import Task, Workers, run_tasks
+
+
+def configure(workflow: Workflow, work_dir: Path) -> None:
+    """Keep all that Nipype writes inside ``work_dir``."""
+    _silence()
+    workflow.base_dir = str(work_dir)
+    workflow.config["execution"] = {
+        "crashdump_dir": str(work_dir),
+        "crashfile_format": "txt",
+        "stop_on_first_crash": True,
+        "create_report": False,
+        "check_version": False,
+        "poll_sleep_duration": 0.05,
+    }
+
+
+class WorkerPlugin(PluginBase):
+    """Like MultiProc, which forks (breaking CUDA) and hangs when a worker is killed."""
+
+    def __init__(self, workers: Workers, on_done: Callable[[str], None]) -> None:
+        super().__init__()
+        self._workers, self._on_done = workers, on_done
+
+    def run(self, graph: Any, config: Any, updatehash: bool = False) -> None:
+        tasks = [
+            Task(
+                node.name, partial(_run_node, node), tuple(p.name for p in graph.predecessors(node))
+            )
+            for node in graph
+        ]
+        for task, _ in run_tasks(tasks, self._workers):
+            self._on_done(task.name)
+
+
+def _run_node(node: Any) -> None:
+    _silence()
+    before = Path.cwd()
+    try:
+        node.run()
+    finally:
+        os.chdir(before)
+
+
+def _silence() -> None:
+    nipype_config.set("execution", "check_version", "false")
+    for name in ("nipype", "nipype.workflow", "nipype.interface", "nipype.utils"):
+        logging.getLogger(name).setLevel(logging.CRITICAL)

@@ -1,0 +1,43 @@
+"""The workflow of one scan."""
+
+import tempfile
+from pathlib import Path
+
+from nipype import IdentityInterface, Node, Workflow
+
+from braingrade.stages.job import Job, Outcome
+from nipype_workflows.engine import configure
+from nipype_workflows.interfaces import Conclude, Grade, Preprocess, Segment
+
+
+def init_scan_wf(*, models: tuple[str | Path, ...], name: str = "scan_wf") -> Workflow:
+    """Preprocess, segment, grade with each model, and conclude.
+
+    It takes ``inputnode.job``, and gives ``outputnode.outcome``.
+    """
+    inputnode = Node(IdentityInterface(["job"]), name="inputnode")
+    outputnode = Node(IdentityInterface(["outcome"]), name="outputnode")
+    stages = [
+        Node(Preprocess(), name="preprocess"),
+        Node(Segment(), name="segment"),
+        *(Node(Grade(model=str(model)), name=f"grade_{n}") for n, model in enumerate(models)),
+        Node(Conclude(), name="conclude"),
+    ]
+    workflow = Workflow(name)
+    workflow.connect([(inputnode, stage, [("job", "job")]) for stage in stages])
+    workflow.connect(
+        [(a, b, [("result", "progress")]) for a, b in zip(stages, stages[1:], strict=False)]
+    )
+    workflow.connect(stages[-1], "result", outputnode, "outcome")
+    return workflow
+
+
+def run_scan_wf(job: Job, work_dir: Path) -> Outcome:
+    """Run one scan in a folder of its own, which is removed afterwards."""
+    workflow = init_scan_wf(models=job.options.models)
+    workflow.inputs.inputnode.job = job
+    with tempfile.TemporaryDirectory(prefix=f".work-{job.scan.stem}-", dir=work_dir) as folder:
+        configure(workflow, Path(folder))
+        graph = workflow.run(plugin="Linear")
+        outcome: Outcome = next(n for n in graph if n.name == "conclude").result.outputs.result
+    return outcome

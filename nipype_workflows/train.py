@@ -1,0 +1,21 @@
+"""The workflow of a training."""
+
+from collections.abc import Sequence
+
+from nipype import Node, Workflow
+
+from braingrade.tasks import Task
+from nipype_workflows.interfaces import TrainingTask
+
+
+def init_train_wf(*, tasks: Sequence[Task], name: str = "train_wf") -> Workflow:
+    """A node for each task of a plan: cache, U-Nets, classifiers, tests, bundle and maps."""
+    nodes = {t.name: Node(TrainingTask(len(t.after), call=t.call), name=t.name) for t in tasks}
+    workflow = Workflow(name)
+    workflow.add_nodes(list(nodes.values()))
+    workflow.connect([
+        (nodes[earlier], nodes[task.name], [("result", f"after_{number}")])
+        for task in tasks
+        for number, earlier in enumerate(task.after)
+    ])  # fmt: skip
+    return workflow

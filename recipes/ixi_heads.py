@@ -1,0 +1,58 @@
+"""IXI's labelled heads, preprocessed once, and who is kept out of the segmenter's training."""
+
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import torch
+
+from braingrade.imaging.geometry import WORKING_GRID, Volume, resample
+from braingrade.imaging.preprocessing import Preprocessed, preprocess
+from braingrade.imaging.reading import read_image
+from braingrade.segmentation.atrophy import simulate_atrophy
+from braingrade.segmentation.examples import LabelledHead
+
+TEST_EVERY = 7
+
+
+def split(data: Path) -> tuple[list[str], list[str]]:
+    """Training and test people; every seventh in order of age is a test person."""
+    table = pd.read_csv(data / "ixi/participants.tsv", sep="\t")
+    people = list(table.sort_values(["age", "participant_id"])["participant_id"])
+    test = people[TEST_EVERY // 2 :: TEST_EVERY]
+    return [person for person in people if person not in test], test
+
+
+def reference_labels(data: Path, dataset: str, person: str) -> Volume:
+    path = data / f"{dataset}-labels/{person}/anat/{person}_seg-braincolor_dseg.nii.gz"
+    volume = read_image(path).volume
+    return volume.with_data(volume.data.to(torch.uint8))
+
+
+def preprocessed(data: Path, dataset: str, person: str, work: Path) -> Preprocessed:
+    cache = work / f"{person}.npz"
+    if not cache.exists():
+        scan, _ = preprocess(
+            read_image(data / f"{dataset}/{person}/anat/{person}_T1w.nii.gz").volume
+        )
+        np.savez(cache, **vars(scan) | {"image": scan.image.short()})
+    with np.load(cache) as saved:
+        image, coverage = (torch.from_numpy(saved[name]) for name in ("image", "coverage"))
+        stripped, voxel_mm = bool(saved["stripped"]), float(saved["voxel_mm"])
+        return Preprocessed(image.float(), coverage, saved["to_native"], stripped, voxel_mm)
+
+
+def training_heads(data: Path, people: list[str], work: Path) -> list[LabelledHead]:
+    """Each person as scanned, and every second one also with simulated atrophy."""
+    heads = []
+    for number, person in enumerate(people):
+        scan = preprocessed(data, "ixi", person, work)
+        assert scan.to_native is not None
+        native = reference_labels(data, "ixi", person)
+        labels = Volume(native.data, np.linalg.inv(scan.to_native) @ native.affine)
+        heads.append(LabelledHead.of(scan.image, labels))
+        if number % 2:
+            fine = resample(labels, WORKING_GRID, mode="nearest")
+            image, aged = simulate_atrophy(scan.image, fine, np.random.default_rng(number))
+            heads.append(LabelledHead.of(image, Volume(aged, WORKING_GRID.affine)))
+    return heads
