@@ -77,7 +77,8 @@ def process_all(args: Namespace, findings: Sequence[Finding], options: Options) 
         ):
             kind, text, problem = _describe(result, args.verbose)
             counts[kind] += 1
-            problems += [(task.name, problem)] * bool(problem)
+            if problem:
+                problems.append((task.name, problem))
             logger.info("[%d/%d] %s: %s", number, len(tasks), Path(task.name).name, text)
             advance(1)
     _summarise(counts, problems, time.monotonic() - start)

@@ -149,7 +149,7 @@ def _judge(path: Path, root: Path) -> Finding:
 
 
 def _without_duplicates(findings: list[Finding]) -> Iterator[Finding]:
-    """Of files whose outputs would have the same names, take the one in native space, or the first."""
+    """Of files whose outputs would share names, take the one in native space, or the first."""
     taken: dict[str, str] = {}
     for finding in sorted(
         findings, key=lambda f: (bool(f.scan and f.scan.is_registered), f.source)

@@ -81,7 +81,7 @@ def _add_selection(add: Add) -> None:
         action="store_true",
         help="accept a folder without a valid dataset_description.json",
     )
-    add("--dry-run", action="store_true", help="list each T1w file and what would be done with it")  # fmt: skip
+    add("--dry-run", action="store_true", help="list each T1w file and what would be done with it")
 
 
 def _add_processing(add: Add) -> None:

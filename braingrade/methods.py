@@ -35,7 +35,7 @@ class Method:
     @property
     def plan(self) -> Callable[[Side], list[Task]]:
         """The tasks that train one model; the last of them saves its weights."""
-        return import_module(f"braingrade.{self.package}.fitting").plan  # type: ignore[no-any-return]
+        return import_module(f"braingrade.{self.package}.fitting").plan
 
 
 METHODS = {"grading": Method("Deep Grading", "grading", "GradingModel", grading.PRESETS)}

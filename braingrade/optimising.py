@@ -8,7 +8,7 @@ from torch import nn
 
 
 class MuonWithAdam:
-    """Muon for hidden convolutions, which converge in far fewer steps with it; Adam for the rest."""
+    """Muon for hidden convolutions, where it needs fewer steps, and Adam for the rest."""
 
     def __init__(self, network: nn.Module, weight_decay: float) -> None:
         self._network = network

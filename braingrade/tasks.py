@@ -69,7 +69,11 @@ def _start_pool(workers: Workers) -> ProcessPoolExecutor:
     numbers = context.SimpleQueue()
     for number in range(workers.count):
         numbers.put(number)
-    return ProcessPoolExecutor(workers.count, context, _start_worker, (numbers, workers.threads))
+    pool = ProcessPoolExecutor(workers.count, context, _start_worker, (numbers, workers.threads))
+    # The pool starts a worker with each task, but watches it only from the next task on.
+    for _ in range(workers.count + 1):
+        pool.submit(int)
+    return pool
 
 
 def _start_worker(numbers: "SimpleQueue[int]", threads: int | None) -> None:

@@ -1,5 +1,6 @@
 """The workflow of one scan."""
 
+import itertools
 import tempfile
 from pathlib import Path
 
@@ -25,9 +26,7 @@ def init_scan_wf(*, models: tuple[str | Path, ...], name: str = "scan_wf") -> Wo
     ]
     workflow = Workflow(name)
     workflow.connect([(inputnode, stage, [("job", "job")]) for stage in stages])
-    workflow.connect(
-        [(a, b, [("result", "progress")]) for a, b in zip(stages, stages[1:], strict=False)]
-    )
+    workflow.connect([(a, b, [("result", "progress")]) for a, b in itertools.pairwise(stages)])
     workflow.connect(stages[-1], "result", outputnode, "outcome")
     return workflow
 

@@ -6,8 +6,8 @@ import numpy as np
 import pandas as pd
 import torch
 
-from braingrade.imaging.geometry import WORKING_GRID, Volume, resample
-from braingrade.imaging.preprocessing import Preprocessed, preprocess
+from braingrade.imaging.geometry import WORKING_GRID, Affine, Volume, resample
+from braingrade.imaging.preprocessing import preprocess
 from braingrade.imaging.reading import read_image
 from braingrade.segmentation.atrophy import simulate_atrophy
 from braingrade.segmentation.examples import LabelledHead
@@ -29,30 +29,30 @@ def reference_labels(data: Path, dataset: str, person: str) -> Volume:
     return volume.with_data(volume.data.to(torch.uint8))
 
 
-def preprocessed(data: Path, dataset: str, person: str, work: Path) -> Preprocessed:
+def preprocessed(data: Path, person: str, work: Path) -> tuple[torch.Tensor, Affine]:
+    """The standardised image, and the map from the template to the scan."""
     cache = work / f"{person}.npz"
     if not cache.exists():
-        scan, _ = preprocess(
-            read_image(data / f"{dataset}/{person}/anat/{person}_T1w.nii.gz").volume
-        )
-        np.savez(cache, **vars(scan) | {"image": scan.image.short()})
+        scan, _ = preprocess(read_image(data / f"ixi/{person}/anat/{person}_T1w.nii.gz").volume)
+        np.savez(cache, image=scan.image.short(), to_native=np.asarray(scan.to_native))
     with np.load(cache) as saved:
-        image, coverage = (torch.from_numpy(saved[name]) for name in ("image", "coverage"))
-        stripped, voxel_mm = bool(saved["stripped"]), float(saved["voxel_mm"])
-        return Preprocessed(image.float(), coverage, saved["to_native"], stripped, voxel_mm)
+        return torch.from_numpy(saved["image"]).float(), saved["to_native"]
+
+
+def labels_in_template(data: Path, person: str, work: Path) -> Volume:
+    """The labels on their own grid, which is placed in template space."""
+    native = reference_labels(data, "ixi", person)
+    return Volume(native.data, np.linalg.inv(preprocessed(data, person, work)[1]) @ native.affine)
 
 
 def training_heads(data: Path, people: list[str], work: Path) -> list[LabelledHead]:
     """Each person as scanned, and every second one also with simulated atrophy."""
     heads = []
     for number, person in enumerate(people):
-        scan = preprocessed(data, "ixi", person, work)
-        assert scan.to_native is not None
-        native = reference_labels(data, "ixi", person)
-        labels = Volume(native.data, np.linalg.inv(scan.to_native) @ native.affine)
-        heads.append(LabelledHead.of(scan.image, labels))
+        image, labels = preprocessed(data, person, work)[0], labels_in_template(data, person, work)
+        heads.append(LabelledHead.of(image, labels))
         if number % 2:
             fine = resample(labels, WORKING_GRID, mode="nearest")
-            image, aged = simulate_atrophy(scan.image, fine, np.random.default_rng(number))
+            image, aged = simulate_atrophy(image, fine, np.random.default_rng(number))
             heads.append(LabelledHead.of(image, Volume(aged, WORKING_GRID.affine)))
     return heads

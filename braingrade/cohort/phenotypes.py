@@ -24,7 +24,7 @@ class Cell:
 
 
 class Phenotypes:
-    """``participants.tsv``, ``sessions.tsv`` and ``scans.tsv``, and perhaps a table of one's own."""
+    """``participants.tsv``, ``sessions.tsv`` and ``scans.tsv``, and an optional extra table."""
 
     def __init__(self, bids_dir: Path, extra_table: Path | None = None) -> None:
         self.root = Path(bids_dir)

@@ -51,10 +51,10 @@ def _months(visits: dict[str, Row]) -> dict[str, float]:
     for column, read in clocks.items():
         if all(column in row for row in visits.values()):
             try:
-                return {name: read(row[column]) for name, row in visits.items()}  # type: ignore[no-untyped-call]
+                return {name: read(row[column]) for name, row in visits.items()}
             except (ValueError, TableError) as error:
                 raise CohortError(f"The {column} of a session cannot be read: {error}.") from error
     raise CohortError(
-        f"pMCI and sMCI need the time of the sessions {', '.join(visits)}: name them like ses-M012, "
-        "or give each a months, acq_time or age column."
+        f"pMCI and sMCI need the time of the sessions {', '.join(visits)}: name them like "
+        "ses-M012, or give each a months, acq_time or age column."
     )

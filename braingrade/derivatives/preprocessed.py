@@ -1,4 +1,4 @@
-"""The standardised image with its coverage and transform: written once, read by all that follows."""
+"""The standardised image with its coverage and transform, which all later stages read."""
 
 from collections.abc import Mapping
 from typing import Any

@@ -100,7 +100,7 @@ def _fit_network(
     def run_epoch() -> None:
         for rows in fit[torch.randperm(len(fit))].split(BATCH_SIZE):
             optimiser.zero_grad()
-            (loss(rows) / len(rows)).backward()  # type: ignore[no-untyped-call]
+            (loss(rows) / len(rows)).backward()
             optimiser.step()
 
     def validation_loss() -> float:

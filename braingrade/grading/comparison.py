@@ -75,7 +75,7 @@ def p_better(own: Floats, base: Floats) -> float:
 
 def _per_repeat(scores: Floats, sample: Sample) -> Floats:
     """``(metrics, repeats)``, over the scans that have a score."""
-    known = ~np.isnan(scores).any(0)
+    known = np.flatnonzero(~np.isnan(scores).any(0))
     if not all(sample[known].people_per_class()):
         return np.full((len(METRICS), len(scores)), np.nan)
     weights = sample[known].person_weights()[None]

@@ -38,7 +38,7 @@ def train_unet(
             drawn = [mixup(scans, training, boxes, rng) for _ in range(settings.batch_size)]
             images, targets = torch.stack(drawn, 1).to(device)
             optimiser.zero_grad()
-            F.l1_loss(_grade(network, images), targets).backward()  # type: ignore[no-untyped-call]
+            F.l1_loss(_grade(network, images), targets).backward()
             optimiser.step()
 
     def validate() -> tuple[torch.Tensor, torch.Tensor]:
@@ -66,7 +66,7 @@ def mixup(
     scans: Sequence[GradingInput], groups: Groups, boxes: Sequence[Box], rng: np.random.Generator
 ) -> torch.Tensor:
     """A blend of a control's and a patient's shifted patch: image and target, ``(2, x, y, z)``."""
-    box = boxes[rng.integers(len(boxes))]
+    box = boxes[int(rng.integers(len(boxes)))]
     control, patient = (
         _example(scans[rng.choice(group)], box, sign, rng.integers(-1, 2, 3).tolist())
         for sign, group in zip((-1, 1), groups, strict=True)

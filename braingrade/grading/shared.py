@@ -4,7 +4,6 @@ Patches overlap sevenfold, so running the body once over the whole brain saves m
 """
 
 import torch
-import torch.nn.functional as F
 from torch import nn
 
 from braingrade.compute import channels_last, reduced_precision
@@ -13,7 +12,7 @@ from braingrade.grading.ensemble import Ensemble
 from braingrade.grading.inputs import GradingInput
 from braingrade.grading.settings import GradingSettings
 from braingrade.imaging.filters import halve
-from braingrade.imaging.geometry import WORKING_GRID, bounding_box, grid_points
+from braingrade.imaging.geometry import WORKING_GRID, Box, bounding_box, grid_points
 from braingrade.imaging.template import template
 
 STEP = 4
@@ -52,33 +51,32 @@ class SharedEnsemble(Ensemble):
         self.head = nn.Parameter(torch.randn(settings.width + 1) * 0.1)
         self.head_offsets = nn.Parameter(torch.zeros(len(self.locations), settings.width + 1))
         context = _context(coverage.cpu())
-        self.box = bounding_box(context[0] > 0)
+        self.box = _poolable(bounding_box(context[0] > 0), self.grid.shape)
         self.register_buffer("context", context[:, *self.box], persistent=False)
         self.deviations = Deviations(self.context[0] > 0)
 
     def tissues(self, maps: torch.Tensor) -> torch.Tensor:
-        """The tissue shares ``(..., 5, x, y, z)`` inside ``self.box``."""
-        return maps[..., 1:, *self.box].to(self.head)
+        """The tissue shares ``(5, x, y, z)`` inside ``self.box``."""
+        return maps[1:][:, *self.box].to(self.head)
 
     def features(self, deviations: torch.Tensor) -> torch.Tensor:
-        """The body's output and a constant, ``(N, x, y, z, width + 1)``, inside ``self.box``."""
+        """The body's output ``(N, x, y, z, width)`` inside ``self.box``."""
         context = self.context.expand(len(deviations), -1, -1, -1, -1)
         x = torch.cat([deviations * self.context[0], context], 1)
-        size = x.shape[2:]
-        x = F.pad(x, [pad for side in size[::-1] for pad in (0, -side % SIZE_MULTIPLE)])
         with reduced_precision(x.device):
-            features = self.body(channels_last(x))[:, :, : size[0], : size[1], : size[2]]
-        return F.pad(features.movedim(1, -1).float(), (0, 1), value=1.0)
+            features: torch.Tensor = self.body(channels_last(x))
+        return features.movedim(1, -1)
 
     def heads(self) -> torch.Tensor:
-        """Each location's output layer ``(L, width + 1)``."""
+        """Each location's output layer ``(L, width + 1)``: its weights, then its bias."""
         return self.head + self.head_offsets
 
     def grade_patches(self, scan: GradingInput) -> torch.Tensor:
-        features = self.head.new_zeros(*self.grid.shape, len(self.head))
+        features = self.head.new_zeros(*self.grid.shape, len(self.head) - 1)
         features[self.box] = self.features(self.deviations(self.tissues(scan.maps))[None])[0]
         pairs = zip(self.locations, self.heads(), strict=True)
-        return torch.stack([features[self.grid.boxes[i]] @ head for i, head in pairs]).tanh_()
+        grades = [features[self.grid.boxes[i]] @ head[:-1] + head[-1] for i, head in pairs]
+        return torch.stack(grades).tanh_()
 
 
 def _context(coverage: torch.Tensor) -> torch.Tensor:
@@ -86,3 +84,14 @@ def _context(coverage: torch.Tensor) -> torch.Tensor:
     anatomy = [halve(halve(template(kind))) for kind in ("gm", "wm")]
     height = grid_points(WORKING_GRID.every(STEP))[..., 2] / 100
     return torch.stack([torch.ones_like(height), *anatomy, height]) * covered
+
+
+def _poolable(box: Box, shape: tuple[int, ...]) -> Box:
+    """The box, widened within the grid until it can be halved twice."""
+    sides = []
+    for side, limit in zip(box, shape, strict=True):
+        size = side.stop - side.start
+        size = min(size + -size % SIZE_MULTIPLE, limit - limit % SIZE_MULTIPLE)
+        start = min(side.start, limit - size)
+        sides.append(slice(start, start + size))
+    return tuple(sides)

@@ -56,11 +56,12 @@ def train_shared(
         voxels = np.stack([rng.choice(own, VOXELS_PER_LOCATION) for own in candidates])
         chosen = torch.from_numpy(voxels).to(device)
         features = ensemble.features(torch.stack(deviations)).flatten(1, 3)
-        features = features.index_select(1, chosen.flatten())
-        grades = (features.unflatten(1, chosen.shape) * ensemble.heads()[:, None]).sum(-1).tanh()
-        cavity = (maps[:, 0, *ensemble.box] * ensemble.context[0]).flatten(1)[:, chosen].mean(0)
+        features = features.index_select(1, chosen.flatten()).unflatten(1, chosen.shape).float()
+        heads = ensemble.heads()[:, None]
+        grades = ((features * heads[..., :-1]).sum(-1) + heads[..., -1]).tanh()
+        cavity = (maps[:, 0][:, *ensemble.box] * ensemble.context[0]).flatten(1)[:, chosen].mean(0)
         loss = ((grades - target).square().mean(0) * cavity).sum() / cavity.sum()
-        loss.backward()  # type: ignore[no-untyped-call]
+        loss.backward()
         optimiser.step(settings.learning_rate * warm_then_decay(step / steps, warm_up=0.05))
 
 

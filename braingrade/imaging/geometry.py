@@ -4,14 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 import torch
 import torch.nn.functional as F
 from numpy.typing import NDArray
 
-Affine = NDArray[np.float64]
+Affine = NDArray[np.floating[Any]]
 Box = tuple[slice, ...]
 Interpolation = Literal["bilinear", "nearest"]
 IDENTITY: Affine = np.eye(4)

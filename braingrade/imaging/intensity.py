@@ -12,7 +12,7 @@ from braingrade.imaging.geometry import WORKING_GRID, every
 from braingrade.imaging.template import template
 
 GREY, WHITE = 150.0, 250.0  # where standardisation puts the two tissues
-STEP = 3  # the model is fitted on every third voxel
+STEP = 4  # the model is fitted on every fourth voxel
 ORDERS = [order for order in itertools.product(range(5), repeat=3) if 0 < sum(order) <= 4]
 STIFFNESS = 2e-4  # keeps the field tame where a slab gives no data
 ITERATIONS = 20
@@ -35,10 +35,11 @@ def fit_tissues(image: torch.Tensor, mask: torch.Tensor, *, with_bias: bool = Tr
     priors = _priors().to(image.device)[:, chosen]
     basis = _basis(chosen)
     coefficients = raw.new_zeros(len(ORDERS))
-    membership, values = priors, raw
+    values = raw
+    means, variances = _first_guess(raw, priors)
     for _ in range(ITERATIONS):
-        means, variances = _moments(values, membership)
         membership = _membership(values, means, variances, priors)
+        means, variances = _moments(values, membership)
         if with_bias:
             coefficients = _fit_field(raw, basis, membership[1:], means[1:], variances[1:])
             values = raw / (basis @ coefficients).exp()
@@ -63,9 +64,22 @@ def standardise(image: torch.Tensor, grey: float, white: float) -> torch.Tensor:
 @cache
 def _priors() -> torch.Tensor:
     """Tissue probabilities, loose enough for an affine registration and for large ventricles."""
-    grey, white = (gaussian(every(template(kind), STEP), 0.7) for kind in ("gm", "wm"))
+    grey, white = (gaussian(every(template(kind), STEP), 0.55) for kind in ("gm", "wm"))
     priors = torch.stack([(1 - grey - white).clamp(min=0), grey, white]).double() + 0.05
     return priors / priors.sum(0)
+
+
+def _first_guess(values: torch.Tensor, priors: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
+    """Narrow classes at robust levels.
+
+    Large ventricles lie where the template has white matter. A class that starts out broad
+    would keep them, and the field would then try to brighten them.
+    """
+    ordered, order = values.sort()
+    below = (priors[:, order] ** 3).cumsum(1)
+    levels = below[:, -1:] * below.new_tensor([[0.2], [0.5], [0.7]])
+    means = ordered[torch.searchsorted(below, levels)]
+    return means, torch.full_like(means, float(0.1 * means.max()) ** 2)
 
 
 def _moments(values: torch.Tensor, membership: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:

@@ -78,7 +78,7 @@ def field_of_view(head: Volume, stripped: bool) -> Volume:
 
 @cache
 def _network(device: torch.device) -> torch.nn.Module:
-    # deepbet's coarse network. Its fine one costs ten times more, for detail that an affine ignores.
+    # deepbet's coarse network. Its fine one is far slower, for detail that an affine ignores.
     path = distribution("deepbet").locate_file("data/models/bbox_model.pt")
     with warnings.catch_warnings(action="ignore", category=DeprecationWarning):
         network: torch.nn.Module = torch.jit.load(str(path), map_location=device)

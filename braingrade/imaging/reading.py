@@ -21,7 +21,7 @@ from braingrade.imaging.geometry import Affine, Grid, Volume
 MAX_VOXELS = 800**3  # a whole head at 0.4 mm has about 640**3
 MAX_FIELD_OF_VIEW_MM = 1000
 MIN_FIELD_OF_VIEW_MM = 20
-MILLIMETRES_PER_UNIT = {"meter": 1000.0, "micron": 0.001}
+MILLIMETRES_PER_UNIT = {1: 1000.0, 3: 0.001}  # NIfTI's codes for metres and microns
 DAMAGE = (OSError, EOFError, ValueError, zlib.error, ImageFileError, HeaderDataError)
 
 
@@ -85,7 +85,7 @@ def _open(path: Path) -> nib.Nifti1Image:
 
 def _read_values(path: Path) -> NDArray[np.generic]:
     try:
-        with ImageOpener(path) as stream:
+        with ImageOpener(str(path)) as stream:
             data = np.asarray(type(_open(path)).from_stream(stream.fobj).dataobj)
             stream.read(1)  # reaching the end makes gzip verify its checksum
     except DAMAGE as error:
@@ -107,8 +107,7 @@ def _affine_in_mm(path: Path, header: nib.Nifti1Header) -> Affine:
     if np.linalg.det(affines[0]) * np.linalg.det(affines[-1]) < 0:
         cause = "has a qform and sform of opposite handedness, so left and right are unreliable"
         raise _refusal(path, cause, remedy)
-    unit = nib.nifti1.unit_codes.label.get(int(header["xyzt_units"]) % 8, "mm")
-    scale = MILLIMETRES_PER_UNIT.get(unit, 1.0)
+    scale = MILLIMETRES_PER_UNIT.get(int(header["xyzt_units"]) % 8, 1.0)
     return np.diag([scale, scale, scale, 1.0]) @ affines[0]
 
 

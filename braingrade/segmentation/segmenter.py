@@ -9,7 +9,7 @@ import torch.nn.functional as F
 
 from braingrade.compute import reduced_precision
 from braingrade.imaging.components import largest_solid
-from braingrade.imaging.filters import dilate, halve
+from braingrade.imaging.filters import dilate, erode, halve
 from braingrade.imaging.geometry import (
     HALF_GRID,
     WORKING_GRID,
@@ -68,7 +68,9 @@ def segment(
     cavity[asked] = torch.cat(
         [part[:, 1:].amax(1) > part[:, 0] for part in everywhere.logits(points, half[asked])]
     )
-    near = dilate(largest_solid(cavity), 1)
+    # Eroding first cuts the thin bridges by which tissue of the neck or scalp would hang on.
+    core = largest_solid(erode(cavity | ~seen, 2) & cavity)
+    near = dilate(dilate(core, 3) & cavity, 1)
     for axis in range(3):
         near = near.repeat_interleave(2, axis)
     return Segmentation(network, everywhere.features, image, near[:-1, :-1, :-1] & coverage)

@@ -34,7 +34,7 @@ def train_segmenter(
         size = 40 if step < 0.5 * steps else 48 if step < 0.92 * steps else 64
         crops = [draw_crop(heads[i], size, rng) for i in rng.choice(len(heads), CROPS_PER_STEP)]
         loss = _loss(network, crops, device)
-        loss.backward()  # type: ignore[no-untyped-call]
+        loss.backward()
         optimiser.step(LEARNING_RATE * warm_then_decay(step / steps))
         losses.append(loss.item())
         if (step + 1) % CHECKPOINT_STEPS == 0 or step + 1 == steps:

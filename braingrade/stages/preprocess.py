@@ -21,7 +21,7 @@ def preprocess_scan(job: Job) -> Progress:
     discard_if_outdated(job.files, outputs, input_hash, upstream=[])
     try:
         image = read_image(job.scan.path)
-        mask = job.scan.coverage_path and read_image(job.scan.coverage_path).volume
+        mask = read_image(job.scan.coverage_path).volume if job.scan.coverage_path else None
     except UnusableScanError as error:
         return _unusable(job, Verdict(failures=[f"unreadable: {error}"]))
     verdict = check_header(image)

@@ -35,14 +35,16 @@ def model_card(manifest: Manifest, brain_share: float, folds: str, warnings: Seq
         *warnings,
     ]
     settings = "\n".join(f"| `{name}` | `{value}` |" for name, value in manifest.settings.items())
+    people = f"{manifest.people[0]} {control} and {manifest.people[1]} {patient}"
     return f"""\
 # {manifest.name}
 
-A {METHODS[manifest.method].title} model that tells {patient} from {control}, trained with braingrade {manifest.trained_with}.
+A {METHODS[manifest.method].title} model that tells {patient} from {control}.
+It was trained with braingrade {manifest.trained_with}.
 
 | | |
 |---|---|
-| People | {manifest.people[0]} {control} and {manifest.people[1]} {patient} ({len(manifest.fingerprints)} images) |
+| People | {people} ({len(manifest.fingerprints)} images) |
 | Ages | {ages} |
 | Coverage | {brain_share:.0%} of the brain. Nothing outside it is graded |
 | Preprocessing | `{manifest.preprocessing[0]}` |

@@ -95,7 +95,8 @@ def confounds(scans: Sequence[LabelledScan], sample: Sample) -> list[str]:
     ages = [people.age[(people.is_patient == c) & ~np.isnan(people.age)] for c in (False, True)]
     if min(map(len, ages)) > 1 and (p := stats.mannwhitneyu(*ages).pvalue) < SIGNIFICANT:
         found.append(
-            f"The classes differ in age ({ages[0].mean():.1f} and {ages[1].mean():.1f} years, p = {p:.2g})."
+            f"The classes differ in age ({ages[0].mean():.1f} and {ages[1].mean():.1f} years, "
+            f"p = {p:.2g})."
         )
     traits = {"sex": [scans[i].scan.sex for i in first], "site": [scans[i].site for i in first]}
     for name, values in traits.items():

@@ -38,7 +38,7 @@ def enrol(
     ]
     if left_out := len(scans) - len(kept):
         logger.warning(
-            "%d scans are left out: %d failed QC or have an unreadable age, and %d cover too little.",
+            "%d scans are left out: %d failed QC or have an unreadable age, %d cover too little.",
             left_out, len(scans) - len(passed), len(passed) - len(kept),
         )  # fmt: skip
     if not kept or int((coverage & template_brain()).sum()) < MIN_COVERED_BRAIN_MM3:

@@ -53,7 +53,7 @@ def score_predictions(
 ) -> pd.DataFrame:
     """Score the predictions in ``out_dir``, without anyone whose image the model was trained on.
 
-    A bundle holds no baselines, so they are cross-validated within this dataset, which favours them.
+    A bundle holds no baselines. They are cross-validated in this dataset, which favours them.
     """
     config, name = TrainingConfig(), bundle.manifest.name
     with work_folder(out_dir, None, checks.request_hash(scans, config)) as work:
@@ -91,7 +91,7 @@ def _probabilities(study: Study, name: str) -> np.typing.NDArray[np.float64]:
     known = study.sample.person[[row["in_training"] == "true" for row in rows]]
     seen = np.isin(study.sample.person, known)
     logger.warning(
-        "%d scans are tested. Left out: %d of people in the model's training, and %d without a probability.",
+        "%d scans are tested. Left out: %d of people seen in training, %d without a probability.",
         (~seen & ~np.isnan(values)).sum(), seen.sum(), (~seen & np.isnan(values)).sum(),
     )  # fmt: skip
     return np.where(seen, np.nan, values)

@@ -150,7 +150,7 @@ class Side:
         model: Model = METHODS[method].model_class.from_weights(
             self.settings, study.coverage(), load_tensors(self.weights), choose_device(study.device)
         )
-        inputs = study.inputs(self.held_out, method, dict)
+        inputs: Cached[Tensors] = study.inputs(self.held_out, method, dict)
         ages = (study.scans[row].scan.age for row in self.held_out)
         return [model.assess(*pair).without_map() for pair in zip(inputs, ages, strict=True)]
 

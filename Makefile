@@ -1,0 +1,38 @@
+PYTHON ?= python3
+DATA ?= ../shared/data
+WORK ?= build/work
+BIN := .venv/bin
+
+.PHONY: install demo test lint models figures benchmark
+
+install: .venv/.installed
+
+.venv/.installed: setup.cfg constraints.txt
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[dev]'
+	touch $@
+
+demo: install
+	$(BIN)/braingrade-demo demo/simulated
+	$(BIN)/braingrade demo/simulated demo/derivatives participant
+
+test: lint
+	$(BIN)/pytest
+
+lint: install
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports --no-cache
+
+models: install
+	$(BIN)/python -m recipes.segmenter $(DATA) $(WORK)
+	$(BIN)/python -m recipes.oasis1grading $(DATA) $(WORK)
+
+figures: install
+	$(BIN)/python -m benchmarks.segmenter_accuracy $(DATA) $(WORK)
+	$(BIN)/python -m benchmarks.grading_accuracy $(DATA) $(WORK)
+	$(BIN)/python -m benchmarks.stability $(DATA) $(WORK)
+
+benchmark: install
+	$(BIN)/python -m benchmarks.speed $(DATA) $(WORK)

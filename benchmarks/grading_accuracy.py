@@ -1,0 +1,138 @@
+"""The figures and the picture on oasis1grading's card. It retrains the folds, unless cached."""
+
+import shutil
+from pathlib import Path
+
+import matplotlib.pyplot as plt
+import numpy as np
+import pandas as pd
+from scipy.stats import spearmanr
+
+import braingrade
+from benchmarks.common import anat, grades, participant, people, probability, table
+from braingrade import bundles
+from braingrade.cohort.metrics import metrics_table
+from braingrade.cohort.sample import Sample
+from braingrade.imaging.template import template
+from braingrade.training.flow import Request, plan_training
+from braingrade.weights import load_mask
+from recipes import oasis1grading as recipe
+from recipes.arguments import folders
+
+MODEL = recipe.NAME
+TWICE = {"sub-OAS10019": "scans", "sub-OAS10001": "oasis1-whole", "sub-OAS10010": "oasis1-whole"}
+
+
+def by_severity(data: Path, work: Path) -> pd.DataFrame:
+    slabs = people(data / "oasis1-slabs")
+    predictions = table(work / "oasis1-slabs/training/shipped/predictions.tsv", "participant_id")
+    columns = predictions.pivot(columns="predictor", values="probability").loc[slabs.index]
+    columns["FreeSurfer hippocampi / eTIV"] = 1 - (slabs["hippocampus_mm3"] / slabs["etiv"]).rank(
+        pct=True
+    )
+    sample = Sample(
+        np.arange(len(slabs)), (slabs["cdr"] > 0).to_numpy(), slabs["age"].to_numpy(float)
+    )
+    groups = {
+        "all": slabs["cdr"] >= 0,
+        "CDR 0.5": slabs["cdr"] < 1,
+        "CDR >= 1": slabs["cdr"] != 0.5,
+    }
+    return pd.DataFrame({
+        (group, name): metrics_table(values[kept].to_numpy(), sample[kept.to_numpy()]).iloc[0, 1:]
+        for group, kept in groups.items()
+        for name, values in columns.items()
+    }).T.astype(float).round(3)  # fmt: skip
+
+
+def other_scanner(data: Path, work: Path) -> dict[str, float]:
+    participant(data / "ixi", work / "ixi")
+    ages = people(data / "ixi")["age"]
+    old = np.array([probability(work / "ixi", person, MODEL) for person in ages.index[ages >= 60]])
+    found = pd.DataFrame([grades(work / "ixi", person, MODEL) for person in ages.index])
+    return {
+        "aged 60+": len(old),
+        "of them called controls": (old <= 0.5).sum(),
+        "Spearman of mean grade and age": spearmanr(ages, found.mean(axis=1)).statistic,
+        "the same, hippocampi": spearmanr(
+            ages, found.filter(like="Hippocampus").mean(axis=1)
+        ).statistic,
+    }
+
+
+def other_seed(data: Path, work: Path, settings: dict[str, object]) -> pd.Series:
+    """Cosine similarity of structure grades, on people whom neither training saw."""
+    other = recipe.train(data, work, "otherseed", **settings, seed=1, folds=0)
+    ages = people(data / "ixi")["age"]
+    groups = {"ixi": ages.index[ages >= 60], "scans": people(data / "scans").index[1:]}
+    cosines = []
+    for dataset, chosen in groups.items():
+        participant(
+            data / dataset,
+            work / dataset,
+            "--model",
+            MODEL,
+            other.folder,
+            "--participant-label",
+            *chosen,
+        )
+        for person in chosen:
+            a, b = (
+                grades(work / dataset, person, model).dropna() for model in (MODEL, "otherseed")
+            )
+            cosines.append(a @ b / np.linalg.norm(a) / np.linalg.norm(b))
+    return pd.Series(cosines).describe().round(3)
+
+
+def slab_and_whole(data: Path, work: Path, settings: dict[str, object]) -> pd.DataFrame:
+    config, options = braingrade.load_config(**settings), braingrade.Options(models=()).resolve()
+    request = Request(
+        recipe.cohort(data),
+        ("CN", "AD"),
+        work / "oasis1-slabs",
+        work / "models/shipped",
+        config,
+        options,
+    )
+    publication, rows = plan_training(request, work / "fits")[1], {}
+    for side in publication.folds:
+        for slab in (side.study.scans[row].scan for row in side.held_out):
+            if (person := f"sub-{slab.participant}") in TWICE:
+                whole = braingrade.Scan(anat(data / TWICE[person], person), slab.age)
+                fold = braingrade.Options(models=(publication.fold_bundle(side),))
+                outs = work / "twice-slab", work / "twice-whole"
+                for scan, out in zip((slab, whole), outs, strict=True):
+                    shutil.rmtree(out, ignore_errors=True)
+                    braingrade.process_scan(scan, out, fold)
+                gap = (
+                    (grades(outs[0], person, "shipped") - grades(outs[1], person, "shipped"))
+                    .abs()
+                    .mean()
+                )
+                rows[person] = [*(probability(out, person, "shipped") for out in outs), gap]
+    return pd.DataFrame(rows, index=["slab", "whole", "mean grade difference"]).T.round(3)
+
+
+def draw_coverage(folder: Path) -> None:
+    """The coverage over the template's brain."""
+    covered, brain = load_mask(folder / bundles.COVERAGE), template()
+    figure, axes = plt.subplots(1, 3, figsize=(7.5, 2.6), facecolor="black", layout="tight")
+    for panel, (axis, index) in zip(axes, [(0, 62), (1, 104), (2, 86)], strict=True):
+        anatomy, mask = brain.select(axis, index).T, (covered & (brain > 0)).select(axis, index).T
+        panel.imshow(anatomy, cmap="gray", origin="lower")
+        panel.imshow(
+            np.where(mask, 0.7, np.nan), cmap="Oranges", vmin=0, vmax=1, alpha=0.5, origin="lower"
+        )
+        panel.axis("off")
+    figure.savefig(folder / "coverage.png", dpi=80)
+
+
+if __name__ == "__main__":
+    data, work = folders(__doc__)
+    shipped = bundles.open_bundle(MODEL)
+    settings = shipped.manifest.settings
+    draw_coverage(shipped.folder)
+    retrained = recipe.train(data, work, "shipped", **settings)
+    print((retrained.folder / bundles.CARD).read_text(), by_severity(data, work), sep="\n")
+    print(slab_and_whole(data, work, settings))
+    print(other_scanner(data, work), other_seed(data, work, settings), sep="\n")

@@ -1,0 +1,76 @@
+"""Simulated heads, whose true pose and bias are known."""
+
+import numpy as np
+import pytest
+import torch
+from scipy.spatial.transform import Rotation
+
+from braingrade.imaging.denoising import denoise, estimate_noise
+from braingrade.imaging.geometry import WORKING_GRID, Volume, grid_points, resample
+from braingrade.imaging.intensity import fit_tissues, standardise
+from braingrade.imaging.preprocessing import preprocess
+from braingrade.imaging.template import template, template_brain
+from braingrade.simulation import SimulatedPerson, simulate_head
+
+PERSON = SimulatedPerson(70, "F", (0.0, 0.0), seed=5)
+
+
+def largest_error_mm(found, true):
+    points = np.c_[
+        grid_points(WORKING_GRID)[template_brain()][::997],
+        np.ones(int(template_brain().sum() - 1) // 997 + 1),
+    ]
+    return np.linalg.norm(points @ (found - true).T, axis=1).max()
+
+
+@pytest.mark.parametrize("degrees", [(0, 0, 0), (30, 0, 0), (-20, 15, 20)])
+def test_a_tilted_head_far_from_the_origin_is_registered(degrees):
+    head, true = simulate_head(PERSON, voxel_mm=2)
+    tilt, away = np.eye(4), np.eye(4)
+    tilt[:3, :3] = Rotation.from_rotvec(degrees, degrees=True).as_matrix()
+    away[:3, 3] = 400, -300, 200
+    room = head.grid.crop(tuple(slice(-12, size + 12) for size in head.grid.shape))
+    scan, _ = preprocess(Volume(resample(head, room, np.linalg.inv(tilt)), away @ room.affine))
+    assert largest_error_mm(scan.to_native, away @ tilt @ true) < 2
+    assert not scan.stripped
+
+
+def test_a_stripped_brain_is_recognised():
+    head, true = simulate_head(PERSON, voxel_mm=2)
+    brain = resample(Volume(template_brain(), WORKING_GRID.affine), head.grid, np.linalg.inv(true))
+    scan, _ = preprocess(head.with_data(head.data * (brain > 0.5)))
+    assert scan.stripped
+    assert scan.coverage[template_brain()].all()
+    assert largest_error_mm(scan.to_native, true) < 2
+
+
+def test_the_ants_recipe_finds_the_true_pose_despite_shear():
+    head, true = simulate_head(PERSON, voxel_mm=3)
+    shear = np.eye(4)
+    shear[0, 1] = 0.05
+    scan, _ = preprocess(Volume(head.data, shear @ head.affine), "ants")
+    assert largest_error_mm(scan.to_native, shear @ true) < 3
+    assert scan.image[template("wm") > 0.95].median() == pytest.approx(250, abs=15)
+
+
+def test_a_bias_field_is_found_and_tissues_land_on_their_levels():
+    grey, white = template("gm") > 0.5, template("wm") > 0.5
+    phantom = 20.0 * template_brain() + 40 * grey + 80 * white
+    x, y, _ = grid_points(WORKING_GRID).movedim(-1, 0)
+    biased = phantom * (1 + 0.2 * x / 70) * (1 + 0.1 * (y / 60).cos())
+    tissues = fit_tissues(biased, template_brain())
+    result = standardise(biased / tissues.field, tissues.grey, tissues.white)
+    assert biased[white].std() / biased[white].mean() > 0.08
+    assert result[white].std() / result[white].mean() < 0.02
+    assert [result[grey].median(), result[white].median()] == pytest.approx([150, 250], abs=4)
+
+
+def test_denoising_removes_noise_and_keeps_edges():
+    clean = torch.full((40, 40, 40), 50.0)
+    clean[20:] = 100
+    noisy = clean + 5 * torch.randn(clean.shape, generator=torch.Generator().manual_seed(0))
+    noise = estimate_noise(noisy, clean > 0)
+    assert noise == pytest.approx(5, rel=0.05)
+    error = denoise(noisy, noise) - clean
+    assert error.std() < 2
+    assert error[19].mean().abs() < 0.5

@@ -1,0 +1,218 @@
+"""Training on simulated slabs. This tests the machinery, and says nothing about accuracy."""
+
+import dataclasses
+import json
+import shutil
+import subprocess
+import sys
+import time
+from pathlib import Path
+from typing import Literal
+
+import numpy as np
+import pytest
+import torch
+from sklearn.metrics import roc_auc_score
+
+import braingrade
+from braingrade.bundles import open_bundle
+from braingrade.errors import CohortError, SettingsError
+from braingrade.imaging.geometry import WORKING_GRID, resample
+from braingrade.simulation import SimulatedPerson, simulate_head
+from braingrade.training.checks import confounds, sample_of
+from braingrade.weights import load_tensors
+from tests.helpers import MNI, anat, command, dataset, save, table, validator_errors
+
+PEOPLE = [f"p{number:02d}" for number in range(24)]  # odd numbers have atrophy on the left
+SLAB = WORKING_GRID.crop((slice(30, 150), slice(90, 130), slice(40, 104)))
+
+
+@pytest.fixture(scope="module")
+def bids(tmp_path_factory):
+    rows = [
+        f"{p}\t{60 + n}\t{'AD' if n % 2 else 'CN'}\t{'abc'[n // 8]}\n" for n, p in enumerate(PEOPLE)
+    ]
+    header = "participant_id\tage\tdiagnosis\tsite\n"
+    root = dataset(tmp_path_factory.mktemp("training") / "in", participants=header + "".join(rows))
+    heads = [simulate_head(SimulatedPerson(70, "F", (left, 0.0), seed=0)) for left in (0.0, 0.8)]
+    rng = np.random.default_rng(0)
+    for number, label in enumerate(PEOPLE):
+        head, to_native = heads[number % 2]
+        jitter = np.eye(4)
+        jitter[:3] += rng.normal(0, [0.01, 0.01, 0.01, 1], (3, 4))
+        save(
+            anat(root, label, f"{MNI}_desc-preproc_T1w.nii"),
+            resample(head, SLAB, to_native @ jitter),
+            SLAB.affine,
+        )
+        save(
+            anat(root, label, f"{MNI}_desc-coverage_mask.nii"),
+            np.ones(SLAB.shape, np.uint8),
+            SLAB.affine,
+        )
+    return root
+
+
+@pytest.fixture(scope="module")
+def trained(bids):
+    """The command is killed in mid-training, and then run again."""
+    home = bids.parent
+    arguments = [bids, home / "out", "train", "--model-out", home / "my-model", "--preset", "quick",
+                 "--folds", "3", "-w", home / "work"]  # fmt: skip
+    first = subprocess.Popen([Path(sys.executable).with_name("braingrade"), *arguments])
+    while len(done := list(home.glob("work/*/*/inner*-shared-*"))) < 2:
+        assert first.poll() is None
+        time.sleep(0.05)
+    first.kill()
+    assert not (home / "my-model/model.json").exists()
+    before = {path: path.stat().st_mtime_ns for path in done}
+    result = command("braingrade", *arguments)
+    assert result.returncode == 0, result.stderr
+    return home, before
+
+
+@pytest.fixture(scope="module")
+def home(trained):
+    return trained[0]
+
+
+@pytest.fixture(scope="module")
+def cohort(bids):
+    phenotypes = braingrade.Phenotypes(bids)
+    scans = [phenotypes.describe(braingrade.Scan(path)) for path in sorted(bids.rglob("*T1w.nii"))]
+    return braingrade.label_scans(scans, phenotypes, braingrade.Labelling())[0]
+
+
+def predictions(home, name):
+    rows = table(home / f"out/training/{name}/predictions.tsv")
+    return rows[rows["predictor"] == "model"].set_index("participant_id")
+
+
+def test_work_done_before_a_kill_is_kept(trained):
+    assert {path: path.stat().st_mtime_ns for path in trained[1]} == trained[1]
+
+
+def test_the_metrics_are_those_of_the_held_out_predictions(home):
+    metrics = table(home / "my-model/metrics.tsv", ["metric", "predictor"]).loc["auc", "value"]
+    for predictor, rows in table(home / "out/training/mymodel/predictions.tsv").groupby(
+        "predictor"
+    ):
+        assert metrics[predictor] == pytest.approx(
+            roc_auc_score(rows["label"] == "AD", rows["probability"]), abs=0.01
+        )
+    assert {"age alone", "structure volumes", "voxel-wise SVM"} < set(metrics.index)
+    assert min(metrics["grades alone"], metrics["voxel-wise SVM"]) > 0.95
+    assert metrics["age alone"] < 0.7
+    assert f"| model | {metrics['model']:.2f}" in (home / "my-model/README.md").read_text()
+
+
+def test_out_of_fold_derivatives_match_the_evaluation_and_show_the_side(home):
+    evaluated, grades = predictions(home, "mymodel"), []
+    for label in PEOPLE:
+        row = table(anat(home / "out", label, "predictions.tsv"), "model").loc["mymodeloof"]
+        assert row["probability"] == pytest.approx(
+            evaluated.loc[f"sub-{label}", "probability"], abs=2e-4
+        )
+        assert (row["in_training"], row["model_sha256"]) == (
+            "false",
+            open_bundle(home / "my-model").sha256,
+        )
+        grades.append(
+            table(anat(home / "out", label, "seg-braincolor_desc-mymodeloof_grades.tsv"), "name")[
+                "grade"
+            ]
+        )
+    difference = sum(grades[1::2]) / 12 - sum(grades[::2]) / 12
+    assert difference["Left Hippocampus"] > max(difference["Right Hippocampus"], 0.5)
+    assert validator_errors(home / "out") == []
+
+
+def test_a_bundle_names_no_one_and_knows_its_own_images(home, cohort, tmp_path):
+    assert not any("p07" in path.read_text() for path in (home / "my-model").glob("*.[jmt][sd]*"))
+    options = braingrade.Options(models=(home / "my-model", "oasis1grading"))
+    own, bundled = braingrade.process_scan(cohort[7].scan, tmp_path, options).predictions
+    assert (own["model"], own["in_training"], own["predicted"]) == ("mymodel", "true", "AD")
+    assert (bundled["probability"], "lacks" in bundled["notes"]) == (None, True)
+
+
+def test_a_held_out_persons_label_does_not_reach_their_folds_model(home, cohort, tmp_path):
+    """Train without a site, with that site's labels as they are and then turned around."""
+    config = braingrade.load_config(
+        preset="quick", epochs=1, hold_out="site", out_of_fold_maps=False
+    )
+    turned = [dataclasses.replace(s, is_patient=s.is_patient ^ (s.site == "a")) for s in cohort]
+    for name, scans in (("straight", cohort), ("turned", turned)):
+        braingrade.train(scans, home / "out", tmp_path / name, config)
+    straight, other = predictions(home, "straight"), predictions(home, "turned")
+    assert straight["fold"].tolist() == [1] * 8 + [2] * 8 + [3] * 8
+    assert straight["probability"][:8].tolist() == other["probability"][:8].tolist()
+    assert straight["probability"][8:].tolist() != other["probability"][8:].tolist()
+    assert not list((home / "out").glob(".work*"))
+
+
+@pytest.mark.parametrize("networks", ["separate", "individual"])
+def test_the_papers_recipe_shortened(home, bids, cohort, tmp_path, networks):
+    shortened = "locations_per_axis=3\nwidth=2\nepochs=1\nbatch_size=4\nclassifier_epochs=2\n"
+    (tmp_path / "short.toml").write_text(f"[grading]\nnetworks = '{networks}'\n{shortened}")
+    result = command("braingrade", bids, home / "out", "train", "--preset", "paper", "--folds", 0,
+                     "--config", tmp_path / "short.toml", "--model-out", tmp_path / "paper",
+                     "-w", home / "work")  # fmt: skip
+    assert result.returncode == 0, result.stderr
+    weights = load_tensors(tmp_path / "paper/weights.safetensors")
+    first_layers = weights["ensembles.0.encode_0_0_weight"].flatten(1)
+    assert len(weights["ensembles.0.alpha"]) == 18  # 27 locations, less the top nine
+    assert len(first_layers.unique(dim=0)) == (18 if networks == "separate" else 1)
+    assert (
+        torch.cosine_similarity(first_layers.float(), first_layers[:1].float()).min() > 0.9
+    )  # transfer
+    options = braingrade.Options(models=(tmp_path / "paper",))
+    row = braingrade.process_scan(cohort[0].scan, tmp_path / "out", options).predictions[0]
+    assert (row["in_training"], 0 < row["probability"] < 1) == ("true", True)
+
+
+def test_variants_are_compared_on_the_unets_that_are_there(home, cohort, tmp_path, monkeypatch):
+    from braingrade.grading import comparison, ensemble_fitting
+
+    monkeypatch.delattr(ensemble_fitting, "train_shared")
+    monkeypatch.setattr(comparison, "ClassifierKind", Literal["svm", "mlp"])
+    config = braingrade.load_config(preset="quick", folds=3, compare=True, repeats=5, classifier_epochs=1,
+                                    out_of_fold_maps=False)  # fmt: skip
+    braingrade.train(cohort, home / "out", tmp_path / "compared", config, work_dir=home / "work")
+    rows = table(tmp_path / "compared/comparison.tsv").query("metric == 'auc'")
+    readout = rows.query("kind == 'readout'").set_index("features")
+    assert (len(readout), set(rows["edges"].dropna())) == (
+        7,
+        {"ones", "correlation", "volume-difference"},
+    )
+    assert readout.loc["grade", "mean"] > 0.95 > 0.7 > readout.loc["age", "mean"]
+    assert readout.loc["age", "p_better"] > 0.9
+
+
+def test_another_dataset_is_scored_without_the_people_seen_in_training(home, cohort, tmp_path):
+    out = shutil.copytree(home / "out", tmp_path / "out")
+    config = braingrade.load_config(preset="quick", folds=0)
+    braingrade.train(cohort[:16], out, tmp_path / "part", config)
+    metrics = braingrade.evaluate_model(tmp_path / "part", cohort[12:], out).set_index(
+        ["predictor", "metric"]
+    )
+    assert metrics.loc[("model", "auc"), ["value", "controls", "patients"]].tolist() == [1, 4, 4]
+    with pytest.raises(CohortError, match="Nothing to test"):
+        braingrade.evaluate_model(tmp_path / "part", cohort[12:16], out)
+
+
+def test_another_model_is_never_overwritten(home, cohort):
+    before = json.loads((home / "my-model/model.json").read_text())
+    with pytest.raises(SettingsError, match="holds another model"):
+        braingrade.train(cohort, home / "out", home / "my-model")
+    assert json.loads((home / "my-model/model.json").read_text()) == before
+
+
+def test_copies_of_an_image_are_one_person_and_confounds_are_named(cohort):
+    sample = sample_of(cohort, [f"image{number % 22}" for number in range(24)])
+    assert list(sample.person[[22, 23]]) == list(sample.person[[0, 1]])
+    assert confounds(cohort, sample_of(cohort)) == []
+    by_age = [dataclasses.replace(s, is_patient=s.scan.age >= 72) for s in cohort]
+    assert [warning.split()[4] for warning in confounds(by_age, sample_of(by_age))] == [
+        "age",
+        "site",
+    ]
