@@ -35,10 +35,12 @@ def test_a_tilted_head_far_from_the_origin_is_registered(degrees):
     assert not scan.stripped
 
 
-def test_a_stripped_brain_is_recognised():
+@pytest.mark.parametrize("noise", [0, 15])
+def test_a_stripped_brain_is_recognised(noise):
     head, true = simulate_head(PERSON, voxel_mm=2)
     brain = resample(Volume(template_brain(), WORKING_GRID.affine), head.grid, np.linalg.inv(true))
-    scan, _ = preprocess(head.with_data(head.data * (brain > 0.5)))
+    background = noise * torch.rand(brain.shape, generator=torch.manual_seed(0))
+    scan, _ = preprocess(head.with_data(head.data * (brain > 0.5) + background))
     assert scan.stripped
     assert scan.coverage[template_brain()].all()
     assert largest_error_mm(scan.to_native, true) < 2

@@ -175,8 +175,14 @@ def test_variants_are_compared_on_the_unets_that_are_there(home, cohort, tmp_pat
 
     monkeypatch.delattr(ensemble_fitting, "train_shared")
     monkeypatch.setattr(comparison, "ClassifierKind", Literal["svm", "mlp"])
-    config = braingrade.load_config(preset="quick", folds=3, compare=True, repeats=5, classifier_epochs=1,
-                                    out_of_fold_maps=False)  # fmt: skip
+    config = braingrade.load_config(
+        preset="quick",
+        folds=3,
+        compare=True,
+        repeats=5,
+        classifier_epochs=1,
+        out_of_fold_maps=False,
+    )
     braingrade.train(cohort, home / "out", tmp_path / "compared", config, work_dir=home / "work")
     rows = table(tmp_path / "compared/comparison.tsv").query("metric == 'auc'")
     readout = rows.query("kind == 'readout'").set_index("features")

@@ -26,6 +26,7 @@ HEAD_VIEW = Grid(
 )
 MIN_BRAIN_MM3 = 200_000
 MAX_STRIPPED_SURPLUS = 0.2
+MAX_FILLED_RATIO = 1.4
 MIN_CUT_AREA_MM2 = 1200  # more than a rounded brain shows in its outermost slices
 
 
@@ -56,6 +57,14 @@ def is_stripped(head: Volume, brain: Volume) -> bool:
     inside = resample(brain, coarse.grid) > 0.25
     bright = coarse.data > 0.25 * coarse.data[inside].median()
     return int((bright & ~dilate(inside, 1)).sum()) < MAX_STRIPPED_SURPLUS * int(inside.sum())
+
+
+def clear_background(stripped: Volume, brain: Volume) -> Volume:
+    """Zero what surrounds a stripped brain, if noise or an offset was added after stripping."""
+    filled = int(stripped.data.count_nonzero()) * stripped.grid.voxel_mm3
+    if filled < MAX_FILLED_RATIO * int(brain.data.count_nonzero()) * brain.grid.voxel_mm3:
+        return stripped
+    return stripped.with_data(stripped.data * (resample(brain, stripped.grid) > 0.25))
 
 
 def field_of_view(head: Volume, stripped: bool) -> Volume:

@@ -11,7 +11,7 @@ from braingrade.imaging.denoising import denoise, estimate_noise
 from braingrade.imaging.filters import dilate
 from braingrade.imaging.geometry import WORKING_GRID, Affine, Volume, bounding_box, resample
 from braingrade.imaging.intensity import fit_tissues, standardise
-from braingrade.imaging.masking import field_of_view, find_brain, is_stripped
+from braingrade.imaging.masking import clear_background, field_of_view, find_brain, is_stripped
 from braingrade.imaging.registration import register_finely, register_roughly
 from braingrade.imaging.template import template_brain
 
@@ -46,6 +46,8 @@ def preprocess(
     head = conform(volume)
     brain = find_brain(head)
     stripped = is_stripped(head, brain)
+    if stripped:
+        head = clear_background(head, brain)
     seen = field_of_view(head, stripped)
     rough = register_roughly(_masked(head, _mask(head, brain, stripped)), seen)
     mask = _mask(head, brain if stripped else find_brain(head, rough), stripped)
