@@ -1,6 +1,7 @@
 """Find the T1-weighted scans of a dataset, and say what is to be done with each."""
 
 import json
+import logging
 import os
 import re
 from argparse import Namespace
@@ -19,6 +20,7 @@ from braingrade.scan import SPACE, Scan
 
 SKIPPED_ENTITIES = {"ce": "contrast-enhanced", "chunk": "only a chunk of the head"}
 IMAGES = re.compile(r"_T1w\.nii(\.gz)?$")
+logger = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -48,6 +50,12 @@ def find_scans(args: Namespace, phenotypes: Phenotypes) -> list[Finding]:
         ]
     except TableError as error:
         raise NotBidsError(str(error)) from error
+    if unlisted := phenotypes.unlisted(finding.scan for finding in findings if finding.scan):
+        logger.warning(
+            "participants.tsv has no row for %d participants, such as sub-%s.",
+            len(unlisted),
+            unlisted[0],
+        )
     return sorted(described, key=lambda finding: finding.source)
 
 

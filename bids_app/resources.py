@@ -5,9 +5,10 @@ from pathlib import Path
 
 import psutil
 
-from braingrade.tasks import Workers, available_cores
+from braingrade.tasks import Workers, available_cores, usable_gpus
 
 WORKER_GB = 3.0
+WORKERS_PER_GPU = 2  # one can read and write while the other computes
 CGROUP_MEMORY = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
 
 
@@ -16,7 +17,9 @@ def plan_workers(args: Namespace, tasks: int) -> Workers:
     cores = args.nprocs or available_cores()
     by_memory = int((args.mem_gb or _memory_gb()) // WORKER_GB)
     count = max(min(tasks, cores // (args.omp_nthreads or 1), by_memory), 1)
-    return Workers(count, min(args.omp_nthreads or cores // count, cores))
+    if gpus := usable_gpus(args.device):
+        count = min(count, WORKERS_PER_GPU * gpus)
+    return Workers(count, min(args.omp_nthreads or cores // count, cores), gpus)
 
 
 def _memory_gb() -> float:

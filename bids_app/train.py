@@ -48,7 +48,7 @@ def _train(args: Namespace, findings: list[Finding], phenotypes: Phenotypes) -> 
         return print_plan(findings)
     if (code := process_all(args, findings, options)) == Exit.CRASH:
         return code
-    with work_folder(args.out_dir, args.work_dir, request.hash) as work:
+    with work_folder(args.out_dir, args.work_dir, request.work_key) as work:
         _run_workflow(args, plan_training(request, work)[0], work)
     _report(pd.DataFrame(open_bundle(args.model_out).manifest.metrics))
     logger.info("The model and its card are in %s.", args.model_out)
@@ -56,6 +56,9 @@ def _train(args: Namespace, findings: list[Finding], phenotypes: Phenotypes) -> 
 
 
 def _test(args: Namespace, findings: list[Finding], phenotypes: Phenotypes) -> Exit:
+    from braingrade.training.external import check_class_order, score_predictions
+
+    check_class_order(open_bundle(args.test_model), args.classes)
     scans, options = (
         selection.labelled(args, findings, phenotypes),
         options_from(args, [args.test_model]),
@@ -64,8 +67,6 @@ def _test(args: Namespace, findings: list[Finding], phenotypes: Phenotypes) -> E
     if args.dry_run:
         return print_plan(findings)
     if (code := process_all(args, findings, options)) != Exit.CRASH:
-        from braingrade.training.external import score_predictions
-
         _report(
             score_predictions(
                 open_bundle(args.test_model), scans, args.out_dir, tuple(args.classes)

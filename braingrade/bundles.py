@@ -50,7 +50,7 @@ class Manifest:
         if age is None or self.ages is None:
             return None
         youngest, oldest = self.ages
-        if age < youngest - AGE_MARGIN or (age > oldest + AGE_MARGIN and oldest < AGE_CAP):
+        if age < youngest - AGE_MARGIN or (age > oldest + AGE_MARGIN and oldest != AGE_CAP):
             return (
                 f"age {age:g} is more than {AGE_MARGIN} years outside the model's "
                 f"training ages ({youngest:g} to {oldest:g})"

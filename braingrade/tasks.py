@@ -8,7 +8,10 @@ from concurrent.futures import FIRST_COMPLETED, Future, ProcessPoolExecutor, wai
 from dataclasses import dataclass
 from graphlib import TopologicalSorter
 from multiprocessing.queues import SimpleQueue
+from pathlib import Path
 from typing import Any
+
+GPU_DRIVERS = (Path("/dev/nvidiactl"), Path("/dev/dxg"))  # Linux, and WSL
 
 
 @dataclass(frozen=True)
@@ -23,10 +26,21 @@ class Task:
 class Workers:
     count: int = 1  # with one, tasks run in this process
     threads: int | None = None  # for each worker; by default torch decides
+    gpus: int = 0  # over how many GPUs plain "cuda" is spread
 
     @classmethod
-    def sharing_cores(cls, count: int) -> "Workers":
-        return cls(count, max(available_cores() // count, 1) if count > 1 else None)
+    def sharing_cores(cls, count: int, device: str) -> "Workers":
+        threads = max(available_cores() // count, 1) if count > 1 else None
+        return cls(count, threads, usable_gpus(device))
+
+
+def usable_gpus(device: str) -> int:
+    # The driver's file is checked first, which spares most runs the import of torch.
+    if device == "cpu" or not any(map(Path.exists, GPU_DRIVERS)):
+        return 0
+    import torch
+
+    return min(torch.cuda.device_count(), 1) if ":" in device else torch.cuda.device_count()
 
 
 def available_cores() -> int:
@@ -69,20 +83,20 @@ def _start_pool(workers: Workers) -> ProcessPoolExecutor:
     numbers = context.SimpleQueue()
     for number in range(workers.count):
         numbers.put(number)
-    pool = ProcessPoolExecutor(workers.count, context, _start_worker, (numbers, workers.threads))
+    pool = ProcessPoolExecutor(workers.count, context, _start_worker, (numbers, workers))
     # The pool starts a worker with each task, but watches it only from the next task on.
     for _ in range(workers.count + 1):
         pool.submit(int)
     return pool
 
 
-def _start_worker(numbers: "SimpleQueue[int]", threads: int | None) -> None:
-    import torch
-
+def _start_worker(numbers: "SimpleQueue[int]", workers: Workers) -> None:
     threading.Thread(target=_exit_with_parent, daemon=True).start()
-    _set_threads(threads)
-    if torch.cuda.device_count() > 1:
-        torch.cuda.set_device(numbers.get() % torch.cuda.device_count())
+    _set_threads(workers.threads)
+    if workers.gpus > 1:
+        import torch
+
+        torch.cuda.set_device(numbers.get() % workers.gpus)
 
 
 def _set_threads(threads: int | None) -> None:

@@ -8,6 +8,7 @@ import pandas as pd
 import pytest
 
 from bids_app.main import main
+from braingrade import Options
 from braingrade.bundles import BUNDLED
 from braingrade.derivatives.tables import table_text
 from tests.helpers import MNI, dataset, table
@@ -176,3 +177,19 @@ def test_a_hopeless_training_is_refused_before_any_computing(
 def test_text_in_a_table_stays_text():
     frame = pd.DataFrame({"a": ["=CMD()", "-1", "two\tcells\n", None], "b": [-0.5, 1e6, 1, None]})
     assert table_text(frame) == "a\tb\n'=CMD()\t-0.5\n-1\t1000000\ntwo cells\t1\nn/a\tn/a\n"
+
+
+def test_earlier_preprocessing_is_kept_unless_another_is_asked_for():
+    assert [Options().recipe(earlier) for earlier in (None, "ants")] == ["fast", "ants"]
+    assert Options(preproc="fast").recipe("ants") == "fast"
+
+
+def test_a_models_own_classes_in_reverse_are_refused(run, tmp_path):
+    options = ["--test-model", "oasis1grading", "--classes", "AD", "CN"]
+    code, _, errors = run(dataset(tmp_path / "in", ONE), *options, level="train")
+    assert (code, "CN then AD" in errors) == (64, True)
+
+
+def test_a_participant_missing_from_the_table_is_named(run, tmp_path):
+    root = dataset(tmp_path / "in", ONE, participants="participant_id\tage\nsub_01\t9\n")
+    assert "no row for 1 participants, such as sub-01" in run(root, "--dry-run")[2]

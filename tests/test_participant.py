@@ -221,3 +221,25 @@ def test_the_demo_is_a_valid_dataset_that_says_it_is_simulated(tmp_path):
     assert validator_errors(tmp_path / "demo") == []
     assert "Simulated" in (tmp_path / "demo/dataset_description.json").read_text()
     assert command("braingrade-demo", tmp_path).returncode == 64
+
+
+def test_results_outlast_an_input_that_is_absent_for_a_while(bids, out, copy, tmp_path):
+    link = anat(tmp_path / "in", "left")
+    link.parent.mkdir(parents=True)
+    link.symlink_to(tmp_path / "content")
+    scan = braingrade.Scan(link, 70, "F")
+    assert "datalad get" in braingrade.process_scan(scan, copy).verdict.failures[0]
+    shutil.copy(anat(bids, "left"), tmp_path / "content")
+    assert not braingrade.process_scan(scan, copy).computed
+    assert (
+        anat(copy, "left", "predictions.tsv").read_text()
+        == anat(out, "left", "predictions.tsv").read_text()
+    )
+
+
+def test_hardware_without_bfloat16_gives_nearly_the_same_results(bids, out, tmp_path, monkeypatch):
+    monkeypatch.setattr("braingrade.compute.has_bfloat16", lambda device: False)
+    braingrade.process_scan(braingrade.Scan(anat(bids, "left"), 70, "F"), tmp_path)
+    for ending, column in ((GRADES, "grade"), ("predictions.tsv", "probability")):
+        full, reduced = (table(anat(root, "left", ending))[column] for root in (tmp_path, out))
+        np.testing.assert_allclose(full, reduced, atol=0.02)

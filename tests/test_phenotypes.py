@@ -27,6 +27,9 @@ def read(root, labels=("01", "02"), **labelling):
         CLEAN.replace("\t", " \t "),
         CLEAN.replace("\n", "\t\t\n"),
         CLEAN.replace("age", "Age").replace("\tF", "\tfemale"),
+        CLEAN.replace("AD\n", "AD\t\n"),
+        "\t" + CLEAN.replace("\nsub", "\n0\tsub"),  # pandas' index
+        CLEAN.replace("72.5", "7.25e+01").replace("AD", "\uff21\uff24"),
         CLEAN.replace("sub-", ""),
         CLEAN.replace("sub-0", ""),
         CLEAN.replace("n/a", "NA").replace("72.5", "72,5").replace("AD", "ad"),
@@ -47,6 +50,7 @@ def test_tables_as_people_save_them(tmp_path, text):
         ((CLEAN + "sub-01\t60\tF\tAD\n").encode(), "disagree on age"),
         (CLEAN.replace("participant_id", "id").encode(), "no participant_id"),
         (CLEAN.replace("sex", "Age").encode(), "two columns"),
+        (CLEAN.replace("\tF", '\t"').replace("\tM", '\t"').encode(), "stray"),
         (b"", "empty"),
     ],
 )
@@ -143,3 +147,14 @@ def test_clinica_tables_give_baseline_prognosis_labels(tmp_path):
     assert others == {"MCI": 2}
     with pytest.raises(CohortError, match="pMCI"):
         label_scans(scans, phenotypes, Labelling(classes=("sMCI", "pMCI"), horizon_months=18))
+
+
+def test_a_table_of_ones_own_defines_the_cohort(tmp_path):
+    root = dataset(
+        tmp_path,
+        participants=CLEAN + "sub-03\t70\tF\tAD\n",
+        own="participant_id\tdiagnosis\n01\tAD\n02\tCN\n",
+    )
+    scans = [Scan(anat(root, label)) for label in ("01", "02", "03")]
+    found, others = label_scans(scans, Phenotypes(root, root / "own.tsv"), Labelling())
+    assert ([item.scan.participant for item in found], others) == (["01", "02"], {"n/a": 1})

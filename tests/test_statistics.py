@@ -115,3 +115,11 @@ def test_norms_give_the_z_score_of_a_direct_regression(tmp_path):
     z = norms.z_scores(volumes[0], ages[0], "FM"[int(male[0])], volumes[0].sum())
     assert z[7] == pytest.approx(direct.resid[0] / np.sqrt(direct.scale), abs=0.03)
     assert np.isnan(norms.z_scores(volumes[0], 73, "F", volumes[0].sum())).all()
+
+
+def test_norms_of_one_sex_say_nothing_about_the_other():
+    rng = np.random.default_rng(0)
+    volumes = 11_000 * np.exp(rng.normal(0, 0.1, (60, 133)))
+    norms = fit_norms(volumes, rng.uniform(60, 70, 60), ["F"] * 60, "any")
+    female, male = (norms.z_scores(volumes[0], 65, sex, volumes[0].sum()) for sex in "FM")
+    assert (np.abs(female).max() < 4, np.isnan(male).all()) == (True, True)

@@ -211,6 +211,8 @@ def test_another_model_is_never_overwritten(home, cohort):
     with pytest.raises(SettingsError, match="holds another model"):
         braingrade.train(cohort, home / "out", home / "my-model")
     assert json.loads((home / "my-model/model.json").read_text()) == before
+    with pytest.raises(SettingsError, match="not an empty folder"):
+        braingrade.train(cohort, home / "out", home / "in")
 
 
 def test_copies_of_an_image_are_one_person_and_confounds_are_named(cohort):

@@ -7,7 +7,9 @@ from braingrade.errors import TableError
 MAX_AGE = 120
 YEARS_PER_UNIT = {"year": 1.0, "month": 1 / 12, "week": 7 / 365.25, "day": 1 / 365.25}
 _SHORT_UNITS = {"y": "year", "yr": "year", "a": "year", "mo": "month", "wk": "week", "d": "day"}
-_AGE = re.compile(r"(?:>=?)?\s*(\d+(?:[.,]\d*)?)\s*\+?\s*(y|yrs?|years?)?", re.IGNORECASE)
+_AGE = re.compile(
+    r"(?:>=?)?\s*(\d+(?:[.,]\d*)?(?:e[+-]\d\d)?)\s*\+?\s*(y|yrs?|years?)?", re.IGNORECASE
+)
 
 
 def parse_age(text: str, units: str = "years") -> float:
@@ -15,7 +17,7 @@ def parse_age(text: str, units: str = "years") -> float:
     match = _AGE.fullmatch(text)
     if not match:
         raise TableError(f"the age {text!r} is not a single number")
-    unit = units.strip().lower().replace("(s)", "").removesuffix("s")
+    unit = re.sub(r"\(s\)| old| of age|^in ", "", units.strip().lower()).removesuffix("s")
     unit = "year" if match[2] else _SHORT_UNITS.get(unit, unit)
     if unit not in YEARS_PER_UNIT:
         raise TableError(f"the age's Units are {units!r}, not years, months, weeks or days")

@@ -3,7 +3,7 @@
 import dataclasses
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
@@ -28,15 +28,19 @@ class Phenotypes:
 
     def __init__(self, bids_dir: Path, extra_table: Path | None = None) -> None:
         self.root = Path(bids_dir)
-        self.extra_table = extra_table
+        self.extra_table = None if extra_table is None else Path(extra_table)
         self.columns: dict[str, None] = {}  # of every table read so far, in order
+        self._extra_columns: list[str] = []
         self._table = cache(self._read)
         if extra_table is not None and not Path(extra_table).is_file():
             raise TableError(f"{extra_table} does not exist.")
 
     def cell(self, scan: Scan, column: str) -> Cell | None:
-        for table, row in self._rows(scan):
-            if column.lower() in row:
+        """A column that the extra table has is read from it alone, so it can define a subset."""
+        rows = list(self._rows(scan))
+        exclusive = column.lower() in self._extra_columns
+        for table, row in rows:
+            if column.lower() in row and (table == self.extra_table or not exclusive):
                 return Cell(row[column.lower()], table)
         return None
 
@@ -59,6 +63,11 @@ class Phenotypes:
         except TableError as error:
             return dataclasses.replace(scan, age_problem=f"{cell.table.name}: {error}.")
         return dataclasses.replace(scan, age=round(age, 2))
+
+    def unlisted(self, scans: Iterable[Scan]) -> list[str]:
+        """The participants whom ``participants.tsv`` lacks, most often because of a misspelt ID."""
+        listed = {key[0] for key in self._table(self.root / "participants.tsv", PERSON_AND_SESSION)}
+        return sorted({scan.participant for scan in scans} - listed) if listed else []
 
     def visits(self, participant: str) -> dict[str, Row]:
         """A person's rows by session, including sessions without a scan."""
@@ -93,6 +102,8 @@ class Phenotypes:
             return {}
         columns, rows = read_table(path, keys)
         self.columns |= dict.fromkeys(columns)
+        if path == self.extra_table:
+            self._extra_columns = columns
         return self._with_folder_labels(rows) if keys == PERSON_AND_SESSION else rows
 
     def _with_folder_labels(self, rows: dict[tuple[str, ...], Row]) -> dict[tuple[str, ...], Row]:
@@ -110,8 +121,8 @@ class Phenotypes:
             try:
                 columns = json.loads(sidecar.read_text(encoding="utf-8-sig"))
                 described = {name.lower(): entry for name, entry in columns.items()}
-                if units := described.get("age", {}).get("Units"):
-                    return str(units)
+                if isinstance(entry := described.get("age"), dict) and entry.get("Units"):
+                    return str(entry["Units"])
             except (ValueError, AttributeError) as error:
                 raise TableError(
                     f"the age's units are unknown: {sidecar.name} is broken"

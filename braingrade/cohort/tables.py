@@ -1,9 +1,8 @@
 """Read a phenotype table as people really save it."""
 
-import io
+import csv
 from pathlib import Path
-
-import pandas as pd
+from unicodedata import normalize
 
 from braingrade.errors import TableError
 
@@ -38,28 +37,41 @@ def read_table(path: Path, keys: tuple[str, ...]) -> tuple[list[str], dict[tuple
 
 
 def _cells(path: Path) -> list[list[str]]:
+    """The rows that are not blank, each as wide as the first."""
     try:
-        text = path.read_text(encoding="utf-8-sig")
-        table = pd.read_csv(
-            io.StringIO(text.lstrip("\n\t ")), sep="\t", header=None, dtype=str, na_filter=False
-        )
+        with path.open(encoding="utf-8-sig", newline="") as stream:
+            stripped = (
+                [normalize("NFKC", cell).strip() for cell in row]
+                for row in csv.reader(stream, delimiter="\t")
+            )
+            rows = [row for row in stripped if any(row)]
     except UnicodeDecodeError as error:
         raise TableError(f"{path} is not UTF-8 text. Save it as UTF-8, with tabs.") from error
-    except pd.errors.EmptyDataError as error:
-        raise TableError(f"{path} is empty. It needs a row of column names.") from error
-    except (OSError, pd.errors.ParserError) as error:
-        raise TableError(
-            f"{path} is not a table with column names in its first row: {str(error).strip()}"
-        ) from error
-    stripped = ([cell.strip() for cell in row] for row in table.fillna("").to_numpy())
-    return [row for row in stripped if any(row)] or [[""]]
+    except (OSError, csv.Error) as error:
+        raise TableError(f"{path} cannot be read: {error}") from error
+    if not rows:
+        raise TableError(f"{path} is empty. It needs a row of column names.")
+    width = len(rows[0])
+    for row in rows:
+        if any("\t" in cell and "\n" in cell for cell in row):
+            raise TableError(
+                f'{path}: a stray " in the row of {row[0][:40]!r} joins rows. Remove it.'
+            )
+        if any(row[width:]):
+            raise TableError(
+                f"{path}: the row of {row[0]!r} has more cells than the first row, "
+                "which must hold the column names."
+            )
+    return [(row + [""] * width)[:width] for row in rows]
 
 
 def _check_header(path: Path, columns: list[str], required: str) -> None:
     if len(columns) == 1 and any(mark in columns[0] for mark in ",;| "):
         raise TableError(f"{path} does not separate its columns with tabs: {columns[0]!r}.")
     if required not in columns:
-        raise TableError(f"{path} has no {required} column. It has: {', '.join(columns)}.")
+        raise TableError(
+            f"{path} has no {required} column. It has: {', '.join(filter(None, columns))}."
+        )
     for column in columns:
         if column and columns.count(column) > 1:
             raise TableError(f"{path} has two columns named {column}. Keep one of them.")

@@ -1,11 +1,13 @@
 """The files at the top of the output folder."""
 
+import logging
 from pathlib import Path
 
 from braingrade import __version__
 from braingrade.errors import SettingsError
 from braingrade.files import read_json, write_bytes, write_json
 
+logger = logging.getLogger(__name__)
 NAME = "braingrade"
 NOT_YET_IN_BIDS = ["*_xfm.*", "*_statmap.*", "*_morph.*", "*_grades.*", "*_predictions.*",
                    "*_qc.json", "*.html", "group", "logs", "training"]  # fmt: skip
@@ -46,6 +48,12 @@ def start_dataset(out_dir: Path, bids_dir: Path) -> None:
         "DatasetLinks": {"source": bids_dir.resolve().as_uri()},
     }
     path = out_dir / "dataset_description.json"
+    if (links := read_json(path).get("DatasetLinks")) and links != description["DatasetLinks"]:
+        logger.warning(
+            "%s was made from %s. Results of scans with the same names are replaced.",
+            out_dir,
+            links.get("source"),
+        )
     write_json(path, read_json(path) | description)
     ignore = out_dir / ".bidsignore"
     patterns = dict.fromkeys(

@@ -8,6 +8,7 @@ from braingrade.scan import SPACE, Scan
 
 MNI = f"space-{SPACE}"
 SEG = "seg-braincolor"
+LABEL_NAMES = f"{SEG}_dseg.tsv"  # at the top of the dataset, for all segmentations
 
 
 def sidecar(path: Path) -> Path:

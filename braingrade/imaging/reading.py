@@ -16,6 +16,7 @@ from nibabel.spatialimages import HeaderDataError
 from numpy.typing import NDArray
 
 from braingrade.errors import UnusableScanError
+from braingrade.files import file_sha256
 from braingrade.imaging.geometry import Affine, Grid, Volume
 
 MAX_VOXELS = 800**3  # a whole head at 0.4 mm has about 640**3
@@ -70,9 +71,24 @@ def read_grid(path: Path) -> Grid:
     return grid
 
 
-def _open(path: Path) -> nib.Nifti1Image:
+def source_sha256(path: Path) -> str:
+    """The checksum of an input file, or why it cannot be opened."""
+    _check_link(path)
+    try:
+        return file_sha256(path)
+    except OSError as error:
+        raise _refusal(
+            path, f"cannot be opened ({error.strerror})", "Check its path and permissions"
+        ) from error
+
+
+def _check_link(path: Path) -> None:
     if path.is_symlink() and not path.exists():
         raise _refusal(path, "is a link whose content is absent", "Fetch it with `datalad get`")
+
+
+def _open(path: Path) -> nib.Nifti1Image:
+    _check_link(path)
     try:
         image = nib.load(path)
     except DAMAGE as error:

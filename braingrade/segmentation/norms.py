@@ -1,6 +1,7 @@
 """Normative volumes: what is usual for a healthy person of this age, sex and cavity size."""
 
 import json
+from collections import Counter
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -25,13 +26,14 @@ class Norms:
     coefficients: Floats  # (5, 133)
     spread: Floats  # (133,)
     ages: list[int]  # those that enough people support
+    sexes: list[str | None]  # likewise
     people: int
     segmenter: str  # volumes of different segmenters cannot be compared
 
     def expected(self, age: float, sex: str | None, cavity_mm3: float) -> Floats:
-        """The usual log volumes; NaN at an age that the data supports poorly."""
+        """The usual log volumes; NaN for an age or sex that the data supports poorly."""
         expected = _covariates(age, sex, cavity_mm3) @ self.coefficients
-        return expected if round(age) in self.ages else expected * np.nan
+        return expected if round(age) in self.ages and sex in self.sexes else expected * np.nan
 
     def z_scores(self, volumes: Floats, age: float, sex: str | None, cavity_mm3: float) -> Floats:
         return (np.log(volumes + SMALL_MM3) - self.expected(age, sex, cavity_mm3)) / self.spread
@@ -52,6 +54,12 @@ def fit_norms(volumes: Floats, ages: Floats, sexes: list[str | None], segmenter:
             f"Norms need {MIN_PEOPLE} people with an age and a whole, unstripped head; "
             f"there are {len(volumes)}."
         )
+    counts = Counter(sexes)
+    supported = [sex for sex in MALE if counts[sex] >= SUPPORT_PEOPLE]
+    if "F" not in supported or "M" not in supported:
+        sexes = [None] * len(sexes)  # its effect cannot be told from the mean
+    if len(supported) > 1 or None in supported:
+        supported = list(MALE)
     design = np.stack([_covariates(*row) for row in zip(ages, sexes, volumes.sum(1), strict=True)])
     target = np.log(volumes + SMALL_MM3)
     coefficients = np.linalg.lstsq(design, target, rcond=None)[0]
@@ -59,7 +67,7 @@ def fit_norms(volumes: Floats, ages: Floats, sexes: list[str | None], segmenter:
     leverage = (design * np.linalg.pinv(design).T).sum(1, keepdims=True)
     errors = (target - design @ coefficients) / (1 - leverage).clip(min=0.1)
     spread = np.sqrt(np.square(errors).mean(0)).clip(min=1e-3)
-    return Norms(coefficients, spread, _supported(ages), len(volumes), segmenter)
+    return Norms(coefficients, spread, _supported(ages), supported, len(volumes), segmenter)
 
 
 def load_norms(path: Path) -> Norms:

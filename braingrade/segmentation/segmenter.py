@@ -27,7 +27,7 @@ from braingrade.segmentation.network import SIZE_MULTIPLE, SegmentationNetwork
 SHARP_MM = 1.5  # scans finer than this are blurred like the 2 mm training heads
 CAVITY_REACH = 3  # voxels of 2 mm by which the cavity may exceed the template's brain
 FINEST_READ_OUT_MM3 = 0.3  # finer grids take the working grid's labels
-POINTS_AT_ONCE = {"cpu": 8192, "cuda": 2**20}  # on a CPU, few enough to stay in its cache
+POINTS_AT_ONCE = {"cpu": 8192, "cuda": 2**18}  # on a CPU, few enough to stay in its cache
 
 
 @dataclass(frozen=True)

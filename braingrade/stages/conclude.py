@@ -18,7 +18,8 @@ def conclude_scan(job: Job, progress: Progress) -> Outcome:
     verdict, files = progress.verdict, job.files
     if verdict.failures:
         evidence = files.of_preprocessing() + files.of_segmentation()
-        discard_all_but(files, [*evidence, files.qc, files.predictions])
+        if not progress.input_absent:
+            discard_all_but(files, [*evidence, files.qc, files.predictions])
         found = _failed_rows(job)
     else:
         write_volumes(job)

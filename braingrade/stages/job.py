@@ -22,19 +22,26 @@ class Options:
     """How scans are processed."""
 
     models: tuple[str | Path, ...] = (DEFAULT_MODEL,)  # none: stop after the volumes
-    preproc: Recipe | None = None  # by default that of the models
+    preproc: Recipe | None = None  # by default that of earlier results, or of the models
     prevalence: float = 0.5
     segmentation: Path | None = None  # a folder with another program's labels
     norms: Path | None = None  # by default those of IXI
     device: str = "auto"
 
+    def recipe(self, earlier: str | None = None) -> Any:
+        """Unless one is chosen, keep earlier preprocessing that the models allow."""
+        allowed = [open_bundle(model).manifest.preprocessing for model in self.models]
+        if self.preproc is None and earlier and all(earlier in each for each in allowed):
+            return earlier
+        return self.preproc or (allowed[0][0] if allowed else "fast")
+
     def resolve(self) -> Options:
-        """Check the models against each other and the options, and settle the recipe."""
+        """Check the models against each other and the options, and make paths absolute."""
         if not 0 < self.prevalence < 1:
             raise SettingsError(f"The prevalence must lie between 0 and 1, not {self.prevalence}.")
         bundles = list(dict.fromkeys(map(open_bundle, self.models)))
         names = [bundle.manifest.name for bundle in bundles]
-        recipe: Any = self.preproc or (bundles[0].manifest.preprocessing[0] if bundles else "fast")
+        recipe = self.recipe()
         for bundle, name in zip(bundles, names, strict=True):
             bundle_settings(bundle)
             if names.count(name) > 1:
@@ -47,7 +54,6 @@ class Options:
         return dataclasses.replace(
             self,
             models=tuple(bundle.folder for bundle in bundles),
-            preproc=recipe,
             segmentation=self.segmentation and Path(self.segmentation).absolute(),
             norms=self.norms and Path(self.norms).absolute(),
         )
@@ -79,6 +85,7 @@ class Progress:
     verdict: Verdict
     input_hash: str = ""
     computed: bool = True  # False while everything was found done
+    input_absent: bool = False  # earlier results may still be right, so they are kept
 
 
 @dataclass(frozen=True)

@@ -3,10 +3,11 @@
 import numpy as np
 import pandas as pd
 
-from braingrade.bundles import BUNDLED_NORMS
-from braingrade.derivatives.names import ScanFiles
+from braingrade.bundles import BUNDLED_NORMS, checksum_of
+from braingrade.derivatives.names import LABEL_NAMES, ScanFiles
 from braingrade.derivatives.records import record
-from braingrade.derivatives.tables import write_table
+from braingrade.derivatives.tables import table_text, write_table
+from braingrade.files import write_bytes
 from braingrade.segmentation.labels import NAMES
 from braingrade.segmentation.norms import load_norms
 from braingrade.segmentation.volumes import Floats, cavity_volume
@@ -39,4 +40,6 @@ def write_volumes(job: Job) -> None:
         volume_mm3=volumes.round(1), volume_pct_icc=percent.round(5), volume_z=z.round(2)
     )
     known = {"CavityVolumeMm3": None if np.isnan(cavity) else round(cavity)}
-    write_table(job.files.volumes, table, job.sources | known)
+    used = {"NormsSha256": checksum_of(job.options.norms or BUNDLED_NORMS)}
+    write_bytes(job.out_dir / LABEL_NAMES, table_text(structure_table()).encode())
+    write_table(job.files.volumes, table, job.sources | known | used)

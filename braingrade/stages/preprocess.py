@@ -5,17 +5,23 @@ from braingrade.compute import choose_device
 from braingrade.derivatives.preprocessed import write_preprocessed
 from braingrade.derivatives.records import discard_all_but, discard_if_outdated, is_current, record
 from braingrade.errors import UnusableScanError
-from braingrade.files import file_sha256, hash_of
+from braingrade.files import hash_of
 from braingrade.imaging.geometry import Volume
 from braingrade.imaging.preprocessing import Evidence, Preprocessed, adopt_registered, preprocess
 from braingrade.imaging.quality import check_brainless, check_header, check_image
-from braingrade.imaging.reading import read_image
-from braingrade.stages.job import Job, Progress
+from braingrade.imaging.reading import read_image, source_sha256
+from braingrade.stages.job import Job, Progress, Recipe
 from braingrade.verdict import Verdict
 
 
 def preprocess_scan(job: Job) -> Progress:
-    outputs, input_hash = job.files.of_preprocessing(), _input_hash(job)
+    outputs = job.files.of_preprocessing()
+    recipe = job.options.recipe(earlier=record(outputs).get("Preprocessing"))
+    try:
+        contents = [source_sha256(path) for path in (job.scan.path, job.scan.coverage_path) if path]
+    except UnusableScanError as error:
+        return Progress(Verdict(failures=[f"unreadable: {error}"]), input_absent=True)
+    input_hash = hash_of(__version__, recipe, job.scan.is_registered, contents)
     if is_current(outputs, input_hash):
         return Progress(Verdict(**record(outputs)["Quality"]), input_hash, computed=False)
     discard_if_outdated(job.files, outputs, input_hash, upstream=[])
@@ -26,14 +32,14 @@ def preprocess_scan(job: Job) -> Progress:
         return _unusable(job, Verdict(failures=[f"unreadable: {error}"]))
     verdict = check_header(image)
     try:
-        scan, evidence = _preprocess(job, image.volume, mask)
+        scan, evidence = _preprocess(job, recipe, image.volume, mask)
     except UnusableScanError as error:
         return _unusable(
             job, verdict + check_brainless(image.volume) + Verdict(failures=[f"brain: {error}"])
         )
     verdict += check_image(scan, evidence, declared_coverage=mask is not None)
     metadata = {
-        "Preprocessing": job.options.preproc,
+        "Preprocessing": recipe,
         "SourceFingerprint": image.fingerprint(),
         "Quality": vars(verdict),
         "InputHash": input_hash,
@@ -42,22 +48,16 @@ def preprocess_scan(job: Job) -> Progress:
     return Progress(verdict, input_hash)
 
 
-def _preprocess(job: Job, volume: Volume, mask: Volume | None) -> tuple[Preprocessed, Evidence]:
+def _preprocess(
+    job: Job, recipe: Recipe, volume: Volume, mask: Volume | None
+) -> tuple[Preprocessed, Evidence]:
     device = choose_device(job.options.device)
     volume = volume.with_data(volume.data.to(device))
     if job.scan.is_registered:
         return adopt_registered(volume, mask and mask.with_data((mask.data > 0).to(volume.data)))
-    return preprocess(volume, job.options.preproc or "fast")
+    return preprocess(volume, recipe)
 
 
 def _unusable(job: Job, verdict: Verdict) -> Progress:
     discard_all_but(job.files, [job.files.qc, job.files.predictions])
     return Progress(verdict)
-
-
-def _input_hash(job: Job) -> str:
-    try:
-        contents = [file_sha256(path) for path in (job.scan.path, job.scan.coverage_path) if path]
-    except OSError:  # reading the image will say why
-        contents = []
-    return hash_of(__version__, job.options.preproc, job.scan.is_registered, contents)

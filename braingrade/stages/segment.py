@@ -11,11 +11,12 @@ from braingrade.compute import choose_device
 from braingrade.derivatives.images import read_working_image, write_image
 from braingrade.derivatives.names import ScanFiles
 from braingrade.derivatives.preprocessed import read_preprocessed
-from braingrade.derivatives.records import discard_all_but, discard_if_outdated, is_current, record
+from braingrade.derivatives.records import discard_if_outdated, is_current, record
 from braingrade.errors import UnusableScanError
 from braingrade.files import hash_of
 from braingrade.imaging.geometry import IDENTITY, WORKING_GRID, Grid, Volume, carry
 from braingrade.imaging.preprocessing import Preprocessed
+from braingrade.imaging.reading import source_sha256
 from braingrade.segmentation import external
 from braingrade.segmentation.labels import count_voxels
 from braingrade.segmentation.segmenter import labels_on, segment, working_labels
@@ -36,21 +37,18 @@ class _Labels:
 def segment_scan(job: Job, before: Progress) -> Progress:
     if before.verdict.failures:
         return before
+    outputs, folder = job.files.of_segmentation(), job.options.segmentation
     try:
-        folder = job.options.segmentation
         given = folder and external.find_labels(folder, job.scan)
-        contents = [
-            checksum_of(path) for path in (BUNDLED_SEGMENTER, given) if path and path.exists()
-        ]
-        outputs, input_hash = job.files.of_segmentation(), hash_of(before.input_hash, contents)
+        contents = [checksum_of(BUNDLED_SEGMENTER), *([source_sha256(given)] if given else [])]
+        input_hash = hash_of(before.input_hash, contents)
         if current := is_current(outputs, input_hash):
             verdict = Verdict(**record(outputs)["Quality"])
         else:
-            discard_if_outdated(job.files, outputs, input_hash, job.files.of_preprocessing())
             verdict = _segment(job, given, input_hash)
     except UnusableScanError as error:
-        discard_all_but(job.files, job.files.of_preprocessing())
-        return Progress(before.verdict + Verdict(failures=[f"segmentation: {error}"]))
+        failure = before.verdict + Verdict(failures=[f"segmentation: {error}"])
+        return Progress(failure, input_absent=folder is not None)
     return Progress(before.verdict + verdict, input_hash, before.computed or not current)
 
 
@@ -80,6 +78,9 @@ def _segment(job: Job, given: Path | None, input_hash: str) -> Verdict:
     verdict = Verdict()
     if job.scan.coverage_path is None:
         verdict = check_volumes(labels.template_mm3.numpy(), segmenter.typical_mm3.numpy(), scale)
+    discard_if_outdated(
+        job.files, job.files.of_segmentation(), input_hash, job.files.of_preprocessing()
+    )
     write_image(job.files.cavity, labels.working > 0, job.sources | {"Type": "ROI"})
     write_image(job.files.native_labels, labels.native, job.sources, affine)
     metadata = {

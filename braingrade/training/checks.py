@@ -20,8 +20,7 @@ from braingrade.training.config import TrainingConfig
 MIN_PER_CLASS = 8  # on the training side of every fold
 SIGNIFICANT = 0.05
 METRICS, COMPARISON = "metrics.tsv", "comparison.tsv"
-_BUNDLE_FILES = {bundles.CARD, bundles.WEIGHTS, bundles.COVERAGE, bundles.SEGMENTER, METRICS,
-                 COMPARISON, "metrics.json", "comparison.json"}  # fmt: skip
+UNFINISHED = ".unfinished"  # marks a bundle's folder while it is being written
 
 
 def sample_of(scans: Sequence[LabelledScan], fingerprints: Sequence[str] = ()) -> Sample:
@@ -58,9 +57,9 @@ def outer_folds(
     return folds
 
 
-def request_hash(scans: Sequence[LabelledScan], config: TrainingConfig) -> str:
+def request_hash(scans: Sequence[LabelledScan], *settings: object) -> str:
     rows = sorted(str((s.scan.source, s.is_patient, s.scan.age, s.site)) for s in scans)
-    return hash_of(__version__, config, rows)
+    return hash_of(__version__, settings, rows)
 
 
 def alphanumeric(text: str) -> str:
@@ -84,8 +83,21 @@ def check_model_folder(model_out: Path, request: str) -> None:
             raise SettingsError(
                 f"{model_out} holds another model. Remove it, or name a new folder."
             )
-    elif not model_out.is_dir() or {p.name for p in model_out.glob("[!.]*")} - _BUNDLE_FILES:
+    elif not (model_out / UNFINISHED).exists() and (
+        not model_out.is_dir() or any(model_out.glob("[!.]*"))
+    ):
         raise SettingsError(f"{model_out} is not an empty folder. Name a new one for the model.")
+
+
+def check_same_images(model_out: Path, fingerprints: set[str]) -> None:
+    """The same command on other images would replace the model too."""
+    if (
+        set(read_json(model_out / bundles.MANIFEST).get("fingerprints", fingerprints))
+        != fingerprints
+    ):
+        raise SettingsError(
+            f"{model_out} holds a model of other images. Remove it, or name a new folder."
+        )
 
 
 def confounds(scans: Sequence[LabelledScan], sample: Sample) -> list[str]:

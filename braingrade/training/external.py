@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from braingrade.bundles import Bundle, open_bundle
-from braingrade.cohort.labels import LabelledScan
+from braingrade.cohort.labels import LabelledScan, canonical
 from braingrade.cohort.splits import stratified_folds
 from braingrade.derivatives.dataset import start_dataset
 from braingrade.derivatives.records import record
@@ -18,7 +18,7 @@ from braingrade.derivatives.tables import write_table
 from braingrade.errors import CohortError
 from braingrade.stages.flow import process_scan
 from braingrade.stages.job import Options
-from braingrade.tasks import Task
+from braingrade.tasks import Task, Workers
 from braingrade.training import checks, results
 from braingrade.training.baselines import baseline_log_odds
 from braingrade.training.config import TrainingConfig
@@ -41,11 +41,21 @@ def evaluate_model(
 ) -> pd.DataFrame:
     """Run a model on labelled scans, and return the table of metrics that is also written."""
     resolved = dataclasses.replace(options or Options(), models=(model,)).resolve()
+    check_class_order(open_bundle(model), classes)
     out_dir = Path(out_dir).absolute()
     start_dataset(out_dir, scans[0].scan.dataset)
     tasks = [Task(s.scan.source, partial(process_scan, s.scan, out_dir, resolved)) for s in scans]
-    run_all(tasks, workers)
+    run_all(tasks, Workers.sharing_cores(workers, resolved.device))
     return score_predictions(open_bundle(model), scans, out_dir, classes)
+
+
+def check_class_order(bundle: Bundle, classes: Sequence[str]) -> None:
+    """Other classes are fine, as in prognosis. Its own in reverse would invert every figure."""
+    own = bundle.manifest.classes
+    if any(canonical(a) == canonical(b) for a, b in zip(classes, own[::-1], strict=True)):
+        raise CohortError(
+            f"The classes of {bundle.manifest.name} are {' then '.join(own)}. Keep that order."
+        )
 
 
 def score_predictions(
@@ -56,7 +66,7 @@ def score_predictions(
     A bundle holds no baselines. They are cross-validated in this dataset, which favours them.
     """
     config, name = TrainingConfig(), bundle.manifest.name
-    with work_folder(out_dir, None, checks.request_hash(scans, config)) as work:
+    with work_folder(out_dir, None, checks.request_hash(scans, bundle.sha256)) as work:
         study = enrol(scans, out_dir, work, config, "cpu")
         own = _probabilities(study, name)
         scored = np.flatnonzero(~np.isnan(own))
@@ -65,7 +75,7 @@ def score_predictions(
                 f"Nothing to test: {name} was trained on, or gave no probability to, "
                 "everyone in one of the classes."
             )
-        run_all(study.preparation(), workers=1)
+        run_all(study.preparation(), Workers())
         folds = stratified_folds(study.sample[scored], BASELINE_FOLDS, seed=0)
         baselines = baseline_log_odds(study, [(scored[a], scored[b]) for a, b in folds])
     probabilities = {MODEL: own} | results.probabilities_of(

@@ -14,6 +14,7 @@ import numpy as np
 from braingrade.bundles import Bundle, open_bundle
 from braingrade.cohort.labels import LabelledScan
 from braingrade.derivatives.dataset import start_dataset
+from braingrade.files import hash_of
 from braingrade.methods import METHODS
 from braingrade.stages.flow import process_scan
 from braingrade.stages.job import Options
@@ -39,11 +40,21 @@ class Request:
 
     @property
     def hash(self) -> str:
-        return checks.request_hash(self.scans, self.config)
+        return checks.request_hash(self.scans, self.config, self.classes, self.options.recipe())
+
+    @property
+    def work_key(self) -> str:
+        """Jobs that write different models must not remove each other's work."""
+        return hash_of(self.hash, self.model_out)
 
     def check(self) -> None:
         """Refuse what is bound to fail, without opening an image."""
-        checks.outer_folds(self.scans, checks.sample_of(self.scans), self.config)
+        usable = [item for item in self.scans if item.scan.age_problem is None]
+        if problems := [item.scan.age_problem for item in self.scans if item.scan.age_problem]:
+            logger.warning(
+                "%d scans are left out for their age, as in %s", len(problems), problems[0]
+            )
+        checks.outer_folds(usable, checks.sample_of(usable), self.config)
         checks.check_model_folder(self.model_out, self.hash)
 
 
@@ -67,9 +78,9 @@ def train(
     request = Request(scans, classes, *folders, config or TrainingConfig(), resolved)
     request.check()
     start_dataset(request.out_dir, scans[0].scan.dataset)
-    run = partial(run_all, workers=workers)
+    run = partial(run_all, workers=Workers.sharing_cores(workers, resolved.device))
     run([Task(s.scan.source, partial(process_scan, s.scan, out_dir, resolved)) for s in scans])
-    with work_folder(request.out_dir, work_dir, request.hash) as work:
+    with work_folder(request.out_dir, work_dir, request.work_key) as work:
         run(plan_training(request, work)[0])
     return open_bundle(request.model_out)
 
@@ -82,6 +93,9 @@ def plan_training(request: Request, work_dir: Path) -> tuple[list[Task], Publica
         logger.warning("%s", warning)
     splits = checks.outer_folds(study.scans, study.sample, config)
     everyone = np.arange(len(study.scans))
+    checks.check_same_images(
+        request.model_out, {study.preprocessing(row)["SourceFingerprint"] for row in everyone}
+    )
     folds = [Side.of(study, f"fold{k}", *split) for k, split in enumerate(splits, 1)]
     final = Side.of(study, "final", everyone, everyone[:0])
     publication = Publication(
@@ -98,8 +112,8 @@ def plan_training(request: Request, work_dir: Path) -> tuple[list[Task], Publica
     return tasks, publication
 
 
-def run_all(tasks: Sequence[Task], workers: int) -> None:
-    for number, (task, _) in enumerate(run_tasks(tasks, Workers.sharing_cores(workers)), 1):
+def run_all(tasks: Sequence[Task], workers: Workers) -> None:
+    for number, (task, _) in enumerate(run_tasks(tasks, workers), 1):
         logger.info("%d of %d done: %s", number, len(tasks), task.name)
 
 

@@ -1,11 +1,13 @@
 """Fit normative volumes to a lab's own controls."""
 
+import logging
+import re
 from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
 
-from braingrade.cohort.labels import canonical, column_values
+from braingrade.cohort.labels import Labelling, canonical, column_values
 from braingrade.cohort.phenotypes import Phenotypes
 from braingrade.derivatives.names import ScanFiles
 from braingrade.derivatives.records import record
@@ -16,14 +18,21 @@ from braingrade.segmentation.norms import MIN_PEOPLE, fit_norms
 from braingrade.stages.measure import native_volumes
 
 NORMS = "norms.json"
-DEFAULT_COLUMN = "diagnosis"
+LOOKS_LIKE_LABELS = re.compile(r"diag|^dx|group|^cdr|status")
+logger = logging.getLogger(__name__)
 
 
 def controls_of(
     scans: Sequence[Scan], phenotypes: Phenotypes, column: str, control: str
 ) -> list[Scan]:
     """The scans of the control class; all scans, in a dataset that records no diagnosis."""
-    if column == DEFAULT_COLUMN and not any(phenotypes.text(scan, column) for scan in scans):
+    unchosen = (column, control) == (Labelling.column, Labelling.classes[0])
+    if unchosen and not any(phenotypes.text(scan, column) for scan in scans):
+        if hints := [name for name in phenotypes.columns if LOOKS_LIKE_LABELS.search(name)]:
+            raise CohortError(
+                f"{hints[0]} may mark patients. Name the controls by --label-column and --classes."
+            )
+        logger.warning("There is no %s column, so everyone is taken as a control.", column)
         return list(scans)
     values = column_values(scans, phenotypes, column)
     return [

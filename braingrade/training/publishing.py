@@ -49,6 +49,7 @@ class Publication:
 
     def publish(self) -> None:
         study = self.final.study
+        write_bytes(self.model_out / checks.UNFINISHED, b"")
         metrics = self._evaluate() if self.folds else pd.DataFrame()
         manifest = self._manifest(self.final, json.loads(metrics.to_json(orient="records")))
         brain = template_brain()
@@ -58,6 +59,7 @@ class Publication:
         write_bytes(self.model_out / bundles.CARD, card.encode())
         write_bytes(self.model_out / bundles.SEGMENTER, bundles.BUNDLED_SEGMENTER.read_bytes())
         _write_bundle(self.model_out, self.final, manifest)
+        (self.model_out / checks.UNFINISHED).unlink()
         for side in self.folds:
             # The whole cohort's ages, so that no one is refused for being the fold's oldest.
             own = dataclasses.replace(self._manifest(side, []), ages=manifest.ages)
