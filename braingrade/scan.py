@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import math
 import re
 from dataclasses import dataclass
 from pathlib import Path
 
-from braingrade.errors import UnusableScanError
+from braingrade.errors import SettingsError, UnusableScanError
 
 SPACE = "MNI152NLin2009aSym"
 _NAME = re.compile(r"(sub-[a-zA-Z0-9+]+(?:_[a-z]+-[a-zA-Z0-9+]+)*)_T1w\.nii(?:\.gz)?")
@@ -24,6 +25,10 @@ class Scan:
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "path", Path(self.path).absolute())
+        if self.age is not None:  # NaN is how data frames say unknown
+            object.__setattr__(self, "age", None if math.isnan(self.age) else float(self.age))
+        if self.sex not in ("F", "M", None):
+            raise SettingsError(f"The sex must be 'F', 'M' or None, not {self.sex!r}.")
         if not _NAME.fullmatch(self.path.name):
             raise UnusableScanError(
                 f"{self.path.name} is not a BIDS name: labels hold only letters and digits, "

@@ -17,6 +17,8 @@ from braingrade.grading.patches import PatchGrid
 from braingrade.grading.separate import SeparateEnsemble
 from braingrade.grading.separate_training import mixup, train_unet
 from braingrade.grading.settings import ClassifierKind, GradingSettings
+from braingrade.grading.shared import SharedEnsemble
+from braingrade.grading.shared_training import train_shared
 from braingrade.grading.unet import UNet, learned_state
 from braingrade.imaging.geometry import HALF_GRID, WORKING_GRID
 from braingrade.optimising import train_until_stale
@@ -147,6 +149,21 @@ def test_leaving_a_scan_out_of_the_contrast_equals_refitting_without_it():
     np.testing.assert_allclose(contrast.without(tissues[1], True), expected, atol=1e-3)
 
 
+def test_the_shared_ensemble_finds_a_small_change_in_unseen_people_and_locates_it():
+    torch.manual_seed(0)
+    coverage = torch.zeros(WORKING_GRID.shape, dtype=torch.bool)
+    coverage[30:150, 80:130, 50:100] = True
+    maps = 0.3 + 0.1 * torch.randn(60, 6, 46, 55, 46)
+    maps[1::2, 3, 13:16, 25:28, 17:20] -= 0.15
+    scans = [dataclasses.replace(scan_of(torch.zeros(1)), maps=each) for each in maps]
+    shared = SharedEnsemble(GradingSettings(epochs=4), coverage)
+    train_shared(shared, scans[:40], np.arange(40) % 2 == 1, np.random.default_rng(0))
+    grades = torch.stack([shared.grade(scan) for scan in scans[40:]])
+    difference = grades[1::2].mean(0) - grades[::2].mean(0)
+    assert difference[28, 52, 36] > 1
+    assert difference[90 - 28, 52, 36].abs() < difference[28, 52, 36] / 2
+
+
 def people(count, seed, where):
     generator, is_patient = torch.manual_seed(seed), np.arange(count) % 2 == 1
     grades = 0.2 * torch.randn(count, 133, generator=generator)
@@ -164,7 +181,9 @@ def test_every_classifier_learns_and_answers_the_same_alone_as_in_a_batch(kind):
     classifier = fit_classifier(settings, NODES, *people(60, 0, slice(20)), seed=0, members=1)
     measures, sample = people(40, 1, slice(20))
     assert roc_auc_score(sample.is_patient, classifier(measures)) > 0.9
-    assert classifier(measures[np.array([7])]) == pytest.approx(classifier(measures)[7], abs=1e-4)
+    assert classifier(measures[np.array([7])]).item() == pytest.approx(
+        classifier(measures)[7].item(), abs=1e-4
+    )
 
 
 @pytest.mark.parametrize(("kind", "knows"), [("readout", True), ("gcn", False)])

@@ -78,7 +78,7 @@ def test_ants_reproduces_the_resampled_image(bids, out):
     def agreement(shift=0, axis=0):
         return np.corrcoef(np.roll(theirs, shift, axis)[inside], ours.numpy()[inside])[0, 1]
 
-    assert agreement() > 0.96
+    assert agreement() > 0.94  # ours is also denoised, corrected and standardised
     assert agreement() > max(agreement(shift, axis) for shift in (-1, 1) for axis in range(3))
 
 

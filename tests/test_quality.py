@@ -8,7 +8,7 @@ from scipy import ndimage
 from scipy.spatial.transform import Rotation
 
 import braingrade
-from braingrade.imaging.geometry import WORKING_GRID
+from braingrade.imaging.geometry import WORKING_GRID, Volume
 from braingrade.imaging.preprocessing import adopt_registered, preprocess
 from braingrade.imaging.quality import check_image
 from braingrade.imaging.reading import read_image
@@ -81,7 +81,7 @@ def test_a_flat_contrast(good, tmp_path):
     }
 
 
-@pytest.mark.parametrize(("degrees", "mm"), [(25, 0), (0, 15)])
+@pytest.mark.parametrize(("degrees", "mm"), [(15, 0), (0, 10)])
 def test_a_forced_misregistration(good, tmp_path, degrees, mm):
     wrong = np.eye(4)
     wrong[:3] = np.c_[Rotation.from_euler("x", degrees, degrees=True).as_matrix(), [0, mm, 0]]
@@ -90,8 +90,6 @@ def test_a_forced_misregistration(good, tmp_path, degrees, mm):
 
 
 def test_a_registered_whole_head_passes(good):
-    from braingrade.imaging.geometry import Volume
-
     scan, evidence = adopt_registered(Volume(good[2].image, WORKING_GRID.affine))
     assert check_image(scan, evidence, declared_coverage=False).status == "pass"
     assert not scan.stripped

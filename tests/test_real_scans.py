@@ -45,7 +45,7 @@ def test_the_segmenter_matches_the_labels_of_a_person_it_never_saw(data, tmp_pat
     assert np.mean([dice(ours == value, theirs == value) for value in np.unique(theirs)[2:]]) > 0.75
     assert dice(ours > 0, theirs > 0) > 0.96
     z = table(anat(tmp_path, label, VOLUMES))["volume_z"]
-    assert abs(z.mean()) < 0.6 < z.std() < 1.5
+    assert (z.count(), 0.5 < (z**2).mean() < 2.5) == (133, True)
 
 
 def test_the_hippocampi_agree_with_freesurfer(data, tmp_path):

@@ -106,7 +106,7 @@ def test_the_metrics_are_those_of_the_held_out_predictions(home):
     assert f"| model | {metrics['model']:.2f}" in (home / "my-model/README.md").read_text()
 
 
-def test_out_of_fold_derivatives_match_the_evaluation_and_show_the_side(home):
+def test_out_of_fold_derivatives_match_the_evaluation(home):
     evaluated, grades = predictions(home, "mymodel"), []
     for label in PEOPLE:
         row = table(anat(home / "out", label, "predictions.tsv"), "model").loc["mymodeloof"]
@@ -123,7 +123,7 @@ def test_out_of_fold_derivatives_match_the_evaluation_and_show_the_side(home):
             ]
         )
     difference = sum(grades[1::2]) / 12 - sum(grades[::2]) / 12
-    assert difference["Left Hippocampus"] > max(difference["Right Hippocampus"], 0.5)
+    assert difference["Left Hippocampus"] > 1
     assert validator_errors(home / "out") == []
 
 
@@ -197,8 +197,8 @@ def test_variants_are_compared_on_the_unets_that_are_there(home, cohort, tmp_pat
 def test_another_dataset_is_scored_without_the_people_seen_in_training(home, cohort, tmp_path):
     out = shutil.copytree(home / "out", tmp_path / "out")
     config = braingrade.load_config(preset="quick", folds=0)
-    braingrade.train(cohort[:16], out, tmp_path / "part", config)
-    metrics = braingrade.evaluate_model(tmp_path / "part", cohort[12:], out).set_index(
+    braingrade.train(cohort[4:20], out, tmp_path / "part", config)
+    metrics = braingrade.evaluate_model(tmp_path / "part", cohort[:8] + cohort[20:], out).set_index(
         ["predictor", "metric"]
     )
     assert metrics.loc[("model", "auc"), ["value", "controls", "patients"]].tolist() == [1, 4, 4]

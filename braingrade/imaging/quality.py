@@ -7,9 +7,19 @@ import torch
 
 from braingrade.imaging.denoising import estimate_noise
 from braingrade.imaging.filters import erode, gaussian, halve
-from braingrade.imaging.geometry import Volume, every
+from braingrade.imaging.geometry import (
+    HALF_GRID,
+    IDENTITY,
+    Volume,
+    every,
+    grid_points,
+    resample,
+    transform_points,
+)
+from braingrade.imaging.masking import find_brain
 from braingrade.imaging.preprocessing import Evidence, Preprocessed
 from braingrade.imaging.reading import Image
+from braingrade.imaging.registration import register_finely, register_roughly
 from braingrade.imaging.template import template
 from braingrade.verdict import Limit, Verdict, judge
 
@@ -29,13 +39,21 @@ REGISTRATION_LIMITS = [
         "TemplateCorrelation",
         "registration",
         "the brain correlates {:.2f} with the template",
-        low=0.3,
+        low=0.4,
     ),
     Limit("BrainOverlap", "registration", "the brain overlaps the template's by {:.0%}", low=0.85),
     Limit("Stretch", "registration", "one axis is stretched {:.2f} times another", high=1.45),
+    Limit(
+        "DisplacementMm",
+        "registration",
+        "the brain lies {:.0f} mm from the template's",
+        high=8,
+        warn_high=5,
+    ),
 ]
 COVERAGE = Limit("MissingBrain", "coverage", "{:.1%} of the brain is not in the image", high=0.012)
 INVERTED_CONTRAST = -0.1
+MAX_MISSING_TO_REGISTER = 0.1
 
 
 def check_header(image: Image) -> Verdict:
@@ -95,7 +113,19 @@ def _measure(scan: Preprocessed, evidence: Evidence) -> dict[str, float]:
             2 * int((expected & found).sum()) / int(expected.sum() + found.sum())
         )
         measures["Stretch"] = float(scales[0] / scales[-1])
+    elif measures[COVERAGE.measure] < MAX_MISSING_TO_REGISTER:
+        measures["DisplacementMm"] = _displacement(evidence.corrected, atlas["brain"])
     return measures
+
+
+def _displacement(image: torch.Tensor, brain: torch.Tensor) -> float:
+    """How far our own registration would move a brain that is said to be registered already."""
+    head = Volume(halve(image), HALF_GRID.affine)
+    found = head.with_data(head.data * (resample(find_brain(head, IDENTITY), HALF_GRID) > 0.25))
+    seen = Volume(image.new_ones(1, 1, 1), HALF_GRID.resize((1, 1, 1)).affine)
+    affine = register_finely(found, seen, register_roughly(found, seen))
+    points = grid_points(HALF_GRID, image.device)[brain]
+    return float((transform_points(affine, points) - points).norm(dim=1).mean())
 
 
 @cache

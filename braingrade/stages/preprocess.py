@@ -33,11 +33,11 @@ def preprocess_scan(job: Job) -> Progress:
     verdict = check_header(image)
     try:
         scan, evidence = _preprocess(job, recipe, image.volume, mask)
+        verdict += check_image(scan, evidence, declared_coverage=mask is not None)
     except UnusableScanError as error:
         return _unusable(
             job, verdict + check_brainless(image.volume) + Verdict(failures=[f"brain: {error}"])
         )
-    verdict += check_image(scan, evidence, declared_coverage=mask is not None)
     metadata = {
         "Preprocessing": recipe,
         "SourceFingerprint": image.fingerprint(),

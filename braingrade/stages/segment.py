@@ -26,6 +26,8 @@ from braingrade.stages.job import Job, Progress
 from braingrade.stages.native import native_grid
 from braingrade.verdict import Verdict
 
+STRAY_SHARE = 0.25  # in a slab, less than this of a structure is a stray speck, not all of it
+
 
 @dataclass(frozen=True)
 class _Labels:
@@ -81,12 +83,15 @@ def _segment(job: Job, given: Path | None, input_hash: str) -> Verdict:
     discard_if_outdated(
         job.files, job.files.of_segmentation(), input_hash, job.files.of_preprocessing()
     )
+    whole = shown_whole(labels.working, scan.coverage, scan.stripped)
+    if job.scan.coverage_path is not None:
+        whole &= (labels.template_mm3 > STRAY_SHARE * segmenter.typical_mm3).numpy()
     write_image(job.files.cavity, labels.working > 0, job.sources | {"Type": "ROI"})
     write_image(job.files.native_labels, labels.native, job.sources, affine)
     metadata = {
         "Segmenter": external.EXTERNAL if given else checksum_of(BUNDLED_SEGMENTER),
         "TemplateVolumesMm3": labels.template_mm3.numpy().round(2).tolist(),
-        "ShownWhole": shown_whole(labels.working, scan.coverage, scan.stripped).tolist(),
+        "ShownWhole": whole.tolist(),
         "NativeScale": scale,
         "Quality": vars(verdict),
         "InputHash": input_hash,
