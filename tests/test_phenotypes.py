@@ -30,6 +30,7 @@ def read(root, labels=("01", "02"), **labelling):
         CLEAN.replace("AD\n", "AD\t\n"),
         "\t" + CLEAN.replace("\nsub", "\n0\tsub"),  # pandas' index
         CLEAN.replace("72.5", "7.25e+01").replace("AD", "\uff21\uff24"),
+        CLEAN.replace("sis\n", "sis\tmmse\tMMSE\n").replace("AD\n", "AD\t20\t21\n"),
         CLEAN.replace("sub-", ""),
         CLEAN.replace("sub-0", ""),
         CLEAN.replace("n/a", "NA").replace("72.5", "72,5").replace("AD", "ad"),
@@ -47,9 +48,9 @@ def test_tables_as_people_save_them(tmp_path, text):
     [
         (CLEAN.replace("\t", ",").encode(), "tabs"),
         (CLEAN.encode("utf-16"), "UTF-8"),
-        ((CLEAN + "sub-01\t60\tF\tAD\n").encode(), "disagree on age"),
+        ((CLEAN + "sub-01\t72.5\tF\tCN\n").encode(), "disagree on the diagnosis"),
         (CLEAN.replace("participant_id", "id").encode(), "no participant_id"),
-        (CLEAN.replace("sex", "Age").encode(), "two columns"),
+        (CLEAN.replace("sex", "Diagnosis").encode(), "disagree on the diagnosis"),
         (CLEAN.replace("\tF", '\t"').replace("\tM", '\t"').encode(), "stray"),
         (b"", "empty"),
     ],
@@ -158,3 +159,14 @@ def test_a_table_of_ones_own_defines_the_cohort(tmp_path):
     scans = [Scan(anat(root, label)) for label in ("01", "02", "03")]
     found, others = label_scans(scans, Phenotypes(root, root / "own.tsv"), Labelling())
     assert ([item.scan.participant for item in found], others) == (["01", "02"], {"n/a": 1})
+
+
+def test_one_persons_contradictory_or_broken_rows_leave_the_others_alone(tmp_path):
+    root = dataset(
+        tmp_path, "sub-b/x", participants="participant_id\tage\na\t60\na\t61\nb\t65\nc\t70\n"
+    )
+    (root / "sub-b/sub-b_sessions.tsv").write_text("session_id,age\n1,66\n")
+    a, b, c = (Phenotypes(root).describe(Scan(anat(root, label))) for label in "abc")
+    assert (a.age, b.age, c.age) == (None, None, 70)
+    assert a.age_problem.startswith("participants.tsv: two rows or columns disagree on the age")
+    assert b.age_problem.startswith("sub-b/sub-b_sessions.tsv does not separate")

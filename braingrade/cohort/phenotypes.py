@@ -1,5 +1,6 @@
 """What a dataset's tables say about a scan. The most specific table wins."""
 
+import contextlib
 import dataclasses
 import json
 import re
@@ -9,7 +10,7 @@ from functools import cache
 from pathlib import Path
 
 from braingrade.cohort.ages import parse_age
-from braingrade.cohort.tables import Row, read_table
+from braingrade.cohort.tables import Conflict, Row, read_table
 from braingrade.errors import TableError
 from braingrade.scan import Scan
 
@@ -41,7 +42,9 @@ class Phenotypes:
         exclusive = column.lower() in self._extra_columns
         for table, row in rows:
             if column.lower() in row and (table == self.extra_table or not exclusive):
-                return Cell(row[column.lower()], table)
+                if isinstance(value := row[column.lower()], Conflict):
+                    raise TableError(value)
+                return Cell(value, table)
         return None
 
     def text(self, scan: Scan, column: str) -> str | None:
@@ -50,19 +53,27 @@ class Phenotypes:
 
     def describe(self, scan: Scan) -> Scan:
         """The scan with its age and sex, or with the reason why its age cannot be read."""
-        sex = self.text(scan, "sex") or self.text(scan, "gender") or ""
-        scan = dataclasses.replace(scan, sex=SEXES.get(sex.lower()))
+        for table in (self.root / "participants.tsv", self.extra_table):
+            self._table(table, PERSON_AND_SESSION)  # a fault here is everyone's, so it is raised
+        with contextlib.suppress(TableError):
+            sex = self.text(scan, "sex") or self.text(scan, "gender") or ""
+            scan = dataclasses.replace(scan, sex=SEXES.get(sex.lower()))
+        try:
+            return dataclasses.replace(scan, age=self._age(scan))
+        except TableError as error:
+            return dataclasses.replace(scan, age_problem=str(error).removeprefix(f"{self.root}/"))
+
+    def _age(self, scan: Scan) -> float | None:
         # Clinica gives the age at baseline, and names sessions by the months since.
         cell = self.cell(scan, "age")
         years_since = 0.0 if cell else (months_in_label(scan.session or "") or 0) / 12
         cell = cell or self.cell(scan, "age_bl")
         if cell is None:
-            return scan
+            return None
         try:
-            age = parse_age(cell.text, self._age_units(cell.table)) + years_since
+            return round(parse_age(cell.text, self._age_units(cell.table)) + years_since, 2)
         except TableError as error:
-            return dataclasses.replace(scan, age_problem=f"{cell.table.name}: {error}.")
-        return dataclasses.replace(scan, age=round(age, 2))
+            raise TableError(f"{cell.table}: {error}.") from error
 
     def unlisted(self, scans: Iterable[Scan]) -> list[str]:
         """The participants whom ``participants.tsv`` lacks, most often because of a misspelt ID."""

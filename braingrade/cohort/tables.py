@@ -11,6 +11,10 @@ Row = dict[str, str]  # lower-case column to text; missing values are left out
 PREFIXES = {"participant_id": "sub-", "session_id": "ses-"}
 
 
+class Conflict(str):
+    """In place of a value that is given twice, differently: the message for whoever needs it."""
+
+
 def read_table(path: Path, keys: tuple[str, ...]) -> tuple[list[str], dict[tuple[str, ...], Row]]:
     """The column names, and the rows by those of the ``keys`` columns that the table has.
 
@@ -21,18 +25,25 @@ def read_table(path: Path, keys: tuple[str, ...]) -> tuple[list[str], dict[tuple
     _check_header(path, columns, keys[0])
     rows: dict[tuple[str, ...], Row] = {}
     for cells in lines:
-        row = {c: v for c, v in zip(columns, cells, strict=True) if c and v.lower() not in MISSING}
-        if keys[0] not in row:
+        filled = [
+            (c, v) for c, v in zip(columns, cells, strict=True) if c and v.lower() not in MISSING
+        ]
+        named = dict(filled)
+        if keys[0] not in named:
             raise TableError(f"{path}: the row {' '.join(cells).strip()!r} has no {keys[0]}.")
-        key = tuple(_label(name, row.pop(name, "")) for name in keys if name in columns)
-        known = rows.setdefault(key, row)
-        for column in (
-            column for column, value in row.items() if known.setdefault(column, value) != value
-        ):
-            raise TableError(
-                f"{path}: {' '.join(key)} has two rows that disagree on {column} "
-                f"({known[column]!r} and {row[column]!r}). Keep one of them."
-            )
+        key = tuple(_label(name, named.get(name, "")) for name in keys if name in columns)
+        row = rows.setdefault(key, {})
+        for column, value in filled:
+            known = row.setdefault(column, value)
+            if (
+                column not in keys
+                and known.casefold() != value.casefold()
+                and not isinstance(known, Conflict)
+            ):
+                row[column] = Conflict(
+                    f"{path}: two rows or columns disagree on the {column} of {' '.join(key)} "
+                    f"({known!r} and {value!r}). Keep one of them."
+                )
     return [column for column in columns if column], rows
 
 
@@ -72,9 +83,6 @@ def _check_header(path: Path, columns: list[str], required: str) -> None:
         raise TableError(
             f"{path} has no {required} column. It has: {', '.join(filter(None, columns))}."
         )
-    for column in columns:
-        if column and columns.count(column) > 1:
-            raise TableError(f"{path} has two columns named {column}. Keep one of them.")
 
 
 def _label(column: str, value: str) -> str:

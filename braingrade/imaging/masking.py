@@ -89,7 +89,7 @@ def field_of_view(head: Volume, stripped: bool) -> Volume:
 def _network(device: torch.device) -> torch.nn.Module:
     # deepbet's coarse network. Its fine one is far slower, for detail that an affine ignores.
     path = distribution("deepbet").locate_file("data/models/bbox_model.pt")
-    with warnings.catch_warnings(action="ignore", category=DeprecationWarning):
+    with warnings.catch_warnings(action="ignore"):  # TorchScript is deprecated
         network: torch.nn.Module = torch.jit.load(str(path), map_location=device)
     return network.eval()
 

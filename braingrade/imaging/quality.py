@@ -34,13 +34,10 @@ CONTRAST = Limit(
 FLATNESS = Limit(
     "TissueSpread", "contrast", "the brain varies by only {:.0%}; is this T1-weighted?", low=0.14
 )
-REGISTRATION_LIMITS = [
-    Limit(
-        "TemplateCorrelation",
-        "registration",
-        "the brain correlates {:.2f} with the template",
-        low=0.4,
-    ),
+CORRELATION = Limit(
+    "TemplateCorrelation", "registration", "the brain correlates {:.2f} with the template", low=0.4
+)
+POSE_LIMITS = [
     Limit("BrainOverlap", "registration", "the brain overlaps the template's by {:.0%}", low=0.85),
     Limit("Stretch", "registration", "one axis is stretched {:.2f} times another", high=1.45),
     Limit(
@@ -52,7 +49,6 @@ REGISTRATION_LIMITS = [
     ),
 ]
 COVERAGE = Limit("MissingBrain", "coverage", "{:.1%} of the brain is not in the image", high=0.012)
-INVERTED_CONTRAST = -0.1
 MAX_MISSING_TO_REGISTER = 0.1
 
 
@@ -79,14 +75,9 @@ def check_image(scan: Preprocessed, evidence: Evidence, *, declared_coverage: bo
     """Judge a preprocessed scan. Part of a brain is fine if a mask declares which part."""
     measures = _measure(scan, evidence)
     limits = [NOISE] if declared_coverage else [NOISE, COVERAGE]
-    # Contrast is read at the template's tissues, so a misplaced brain would seem to have none.
-    if measures[FLATNESS.measure] < FLATNESS.low:
-        limits += [FLATNESS]
-    elif measures[CONTRAST.measure] < INVERTED_CONTRAST:
-        limits += [CONTRAST, *REGISTRATION_LIMITS[1:]]
-    else:
-        misplaced = judge(measures, REGISTRATION_LIMITS).failures
-        limits += REGISTRATION_LIMITS if misplaced else [CONTRAST]
+    # With a wrong contrast, a brain correlates poorly with the template wherever it lies.
+    wrong_contrast = judge(measures, [FLATNESS, CONTRAST]).failures
+    limits += [FLATNESS, CONTRAST, *POSE_LIMITS] if wrong_contrast else [CORRELATION, *POSE_LIMITS]
     return judge(measures, limits)
 
 
@@ -104,7 +95,7 @@ def _measure(scan: Preprocessed, evidence: Evidence) -> dict[str, float]:
         CONTRAST.measure: white / grey - 1,
         FLATNESS.measure: (high - low) / middle,
         COVERAGE.measure: int(unseen.sum()) / int(atlas["brain"].sum()),
-        "TemplateCorrelation": _correlation(smooth[compared], atlas["smooth"][compared]),
+        CORRELATION.measure: _correlation(smooth[compared], atlas["smooth"][compared]),
     }
     if scan.to_native is not None:
         expected, found = atlas["brain"] & seen, brain & seen
