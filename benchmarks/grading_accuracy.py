@@ -133,6 +133,8 @@ if __name__ == "__main__":
     settings = shipped.manifest.settings
     draw_coverage(shipped.folder)
     retrained = recipe.train(data, work, "shipped", **settings)
-    print((retrained.folder / bundles.CARD).read_text(), by_severity(data, work), sep="\n")
+    print(
+        (retrained.folder / bundles.CARD).read_text(), by_severity(data, work).to_string(), sep="\n"
+    )
     print(slab_and_whole(data, work, settings))
     print(other_scanner(data, work), other_seed(data, work, settings), sep="\n")

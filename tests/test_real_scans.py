@@ -48,10 +48,12 @@ def test_the_segmenter_matches_the_labels_of_a_person_it_never_saw(data, tmp_pat
     assert (z.count(), 0.5 < (z**2).mean() < 2.5) == (133, True)
 
 
-def test_the_hippocampi_agree_with_freesurfer(data, tmp_path):
-    braingrade.process_scan(braingrade.Scan(anat(data / "oasis1-whole", "OAS10002")), tmp_path)
+@pytest.mark.parametrize("label", ["OAS10001", "OAS10004"])
+def test_a_stripped_brain_passes_and_its_hippocampi_agree_with_freesurfer(data, tmp_path, label):
+    scan = braingrade.Scan(anat(data / "oasis1-whole", label))
+    assert braingrade.process_scan(scan, tmp_path).verdict.status == "pass"
     ours, theirs = (
-        voxels(anat(root, "OAS10002", LABELS)) for root in (tmp_path, data / "oasis1-whole-labels")
+        voxels(anat(root, label, LABELS)) for root in (tmp_path, data / "oasis1-whole-labels")
     )
     assert min(dice(ours == value, theirs == value) for value in (47, 48)) > 0.7
 

@@ -25,8 +25,9 @@ HEAD_VIEW = Grid(
     NETWORK_SHAPE, np.array([[1.7, 0, 0, -108], [0, 2, 0, -144], [0, 0, 2, -135], [0, 0, 0, 1]])
 )
 MIN_BRAIN_MM3 = 200_000
-MAX_STRIPPED_SURPLUS = 0.2
-MAX_FILLED_RATIO = 1.4
+MAX_STRIPPED_SURPLUS = 0.3  # whole heads have about 1
+MAX_STRIPPED_MM3 = 2_700_000
+SCALP_ROOM_MM = 30
 MIN_CUT_AREA_MM2 = 1200  # more than a rounded brain shows in its outermost slices
 
 
@@ -38,7 +39,11 @@ def find_brain(head: Volume, to_native: Affine | None = None) -> Volume:
     """
     coarse = shrink(head, 2)
     if to_native is None:
-        view = coarse.grid.crop(bounding_box(coarse.data > 0)).resize(NETWORK_SHAPE)
+        # The network misses part of a brain that fills its view, as a stripped one would.
+        margins = np.rint(SCALP_ROOM_MM / coarse.grid.spacing).astype(int) * _is_brain_sized(head)
+        sides = zip(bounding_box(coarse.data > 0), margins, strict=True)
+        box = tuple(slice(side.start - margin, side.stop + margin) for side, margin in sides)
+        view = coarse.grid.crop(box).resize(NETWORK_SHAPE)
     else:
         view = Grid(NETWORK_SHAPE, to_native @ HEAD_VIEW.affine)
     # Unoptimised TorchScript is as fast here, and its first calls are not slower or different.
@@ -61,8 +66,7 @@ def is_stripped(head: Volume, brain: Volume) -> bool:
 
 def clear_background(stripped: Volume, brain: Volume) -> Volume:
     """Zero what surrounds a stripped brain, if noise or an offset was added after stripping."""
-    filled = int(stripped.data.count_nonzero()) * stripped.grid.voxel_mm3
-    if filled < MAX_FILLED_RATIO * int(brain.data.count_nonzero()) * brain.grid.voxel_mm3:
+    if _is_brain_sized(stripped):
         return stripped
     return stripped.with_data(stripped.data * (resample(brain, stripped.grid) > 0.25))
 
@@ -83,6 +87,11 @@ def field_of_view(head: Volume, stripped: bool) -> Volume:
             box[axis] = slice(box[axis].start - before, box[axis].stop + after)
     seen = head.grid.crop(tuple(box)).resize((1, 1, 1))
     return Volume(head.data.new_ones(seen.shape), seen.affine)
+
+
+def _is_brain_sized(image: Volume) -> bool:
+    """Whether no more than a loosely stripped brain differs from zero."""
+    return int(image.data.count_nonzero()) * image.grid.voxel_mm3 < MAX_STRIPPED_MM3
 
 
 @cache
