@@ -117,7 +117,7 @@ def draw_coverage(folder: Path) -> None:
     """The coverage over the template's brain."""
     covered, brain = load_mask(folder / bundles.COVERAGE), template()
     figure, axes = plt.subplots(1, 3, figsize=(7.5, 2.6), facecolor="black", layout="tight")
-    for panel, (axis, index) in zip(axes, [(0, 62), (1, 104), (2, 86)], strict=True):
+    for panel, (axis, index) in zip(axes, [(0, 62), (1, 125), (2, 57)], strict=True):
         anatomy, mask = brain.select(axis, index).T, (covered & (brain > 0)).select(axis, index).T
         panel.imshow(anatomy, cmap="gray", origin="lower")
         panel.imshow(
