@@ -86,7 +86,9 @@ def _add_selection(add: Add) -> None:
 
 def _add_processing(add: Add) -> None:
     add("--model", nargs="+", action="extend", metavar="NAME_OR_DIR", help="default: oasis1grading")
-    add("--preproc", choices=["fast", "ants"], help="default: that of the model, else fast")
+    add(
+        "--preproc", choices=["fast", "ants"], help="default: that of earlier results, or the model"
+    )
     add("--preprocess-only", action="store_true", help="stop after the segmentation and volumes")
     add("--prevalence", type=float, default=0.5, metavar="P", help="assumed by probabilities (0.5)")
     add(

@@ -214,6 +214,7 @@ def test_given_labels_with_swapped_sides_are_refused(bids, out, copy, tmp_path):
     options = braingrade.Options(segmentation=tmp_path / "given")
     verdict = braingrade.process_scan(braingrade.Scan(anat(bids, "left")), copy, options).verdict
     assert "do not line up" in verdict.failures[0]
+    assert not anat(copy, "left", VOLUMES).exists()
 
 
 def test_the_demo_is_a_valid_dataset_that_says_it_is_simulated(tmp_path):

@@ -52,6 +52,7 @@ def test_tables_as_people_save_them(tmp_path, text):
         (CLEAN.replace("participant_id", "id").encode(), "no participant_id"),
         (CLEAN.replace("sex", "Diagnosis").encode(), "disagree on the diagnosis"),
         (CLEAN.replace("\tF", '\t"').replace("\tM", '\t"').encode(), "stray"),
+        (CLEAN.replace("sex", "participant_id").encode(), "two ID columns"),
         (b"", "empty"),
     ],
 )

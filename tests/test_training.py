@@ -60,7 +60,7 @@ def trained(bids):
     arguments = [bids, home / "out", "train", "--model-out", home / "my-model", "--preset", "quick",
                  "--folds", "3", "-w", home / "work"]  # fmt: skip
     first = subprocess.Popen([Path(sys.executable).with_name("braingrade"), *arguments])
-    while len(done := list(home.glob("work/*/*/inner*-shared-*"))) < 2:
+    while len(done := list(home.glob("work/[0-9a-f]*/*/inner*-shared-*"))) < 2:
         assert first.poll() is None
         time.sleep(0.05)
     first.kill()

@@ -72,12 +72,11 @@ def _values(
     given = {canonical(value) for value in values if value}
     if not any(canonical(name) in PROGRESSION_CLASSES.keys() - given for name in labelling.classes):
         return values
+    horizon = labelling.horizon_months
     return [
-        progression(
-            phenotypes.visits(scan.participant), scan.session, column, labelling.horizon_months
-        )
-        or value
-        for scan, value in zip(scans, values, strict=True)
+        value
+        and (progression(phenotypes.visits(s.participant), s.session, column, horizon) or value)
+        for s, value in zip(scans, values, strict=True)
     ]
 
 

@@ -1,8 +1,8 @@
 """What a dataset's tables say about a scan. The most specific table wins."""
 
-import contextlib
 import dataclasses
 import json
+import logging
 import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
@@ -16,6 +16,7 @@ from braingrade.scan import Scan
 
 SEXES = {"m": "M", "male": "M", "man": "M", "f": "F", "female": "F", "woman": "F"}
 PERSON_AND_SESSION = ("participant_id", "session_id")
+logger = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -55,9 +56,11 @@ class Phenotypes:
         """The scan with its age and sex, or with the reason why its age cannot be read."""
         for table in (self.root / "participants.tsv", self.extra_table):
             self._table(table, PERSON_AND_SESSION)  # a fault here is everyone's, so it is raised
-        with contextlib.suppress(TableError):
+        try:
             sex = self.text(scan, "sex") or self.text(scan, "gender") or ""
             scan = dataclasses.replace(scan, sex=SEXES.get(sex.lower()))
+        except TableError as error:
+            logger.warning("The sex of sub-%s is taken as unknown: %s", scan.participant, error)
         try:
             return dataclasses.replace(scan, age=self._age(scan))
         except TableError as error:

@@ -4,7 +4,7 @@ from datetime import date
 
 from braingrade.cohort.ages import parse_age
 from braingrade.cohort.phenotypes import months_in_label
-from braingrade.cohort.tables import Row
+from braingrade.cohort.tables import Conflict, Row
 from braingrade.errors import CohortError, TableError
 
 HORIZON_MONTHS = 36.0
@@ -22,6 +22,9 @@ def progression(
     Progressive: dementia within the horizon, and from then on. Stable: followed for that long,
     with MCI at every visit up to the first that reaches it.
     """
+    for row in visits.values():
+        if isinstance(row.get(column), Conflict):
+            raise TableError(row[column])
     diagnoses = {name: row[column].casefold() for name, row in visits.items() if column in row}
     if session not in diagnoses or diagnoses[session] not in MCI or len(diagnoses) < 2:
         return None

@@ -32,6 +32,8 @@ def read_table(path: Path, keys: tuple[str, ...]) -> tuple[list[str], dict[tuple
         if keys[0] not in named:
             raise TableError(f"{path}: the row {' '.join(cells).strip()!r} has no {keys[0]}.")
         key = tuple(_label(name, named.get(name, "")) for name in keys if name in columns)
+        if any(c in keys and _label(c, v) != _label(c, named[c]) for c, v in filled):
+            raise TableError(f"{path}: two ID columns disagree in the row of {' '.join(key)}.")
         row = rows.setdefault(key, {})
         for column, value in filled:
             known = row.setdefault(column, value)

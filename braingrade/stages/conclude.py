@@ -4,6 +4,7 @@ from typing import Any
 
 import pandas as pd
 
+from braingrade.derivatives.names import sidecar
 from braingrade.derivatives.records import discard_all_but, record
 from braingrade.derivatives.tables import write_table
 from braingrade.files import hash_of, write_json
@@ -31,6 +32,9 @@ def conclude_scan(job: Job, progress: Progress) -> Outcome:
     ]
     if rows:
         write_table(files.predictions, pd.DataFrame(rows), job.sources)
+    else:  # no model ran, so an earlier table must not outlive a failure
+        for path in (files.predictions, sidecar(files.predictions)):
+            path.unlink(missing_ok=True)
     summary = {"Status": verdict.status, "Reasons": verdict.reasons, "Source": job.scan.source}
     write_json(files.qc, summary | verdict.measures)
     return Outcome(job.scan, verdict, rows, progress.computed)

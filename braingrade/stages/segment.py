@@ -43,15 +43,21 @@ def segment_scan(job: Job, before: Progress) -> Progress:
     try:
         given = folder and external.find_labels(folder, job.scan)
         contents = [checksum_of(BUNDLED_SEGMENTER), *([source_sha256(given)] if given else [])]
-        input_hash = hash_of(before.input_hash, contents)
-        if current := is_current(outputs, input_hash):
-            verdict = Verdict(**record(outputs)["Quality"])
-        else:
-            verdict = _segment(job, given, input_hash)
     except UnusableScanError as error:
-        failure = before.verdict + Verdict(failures=[f"segmentation: {error}"])
-        return Progress(failure, input_absent=folder is not None)
+        return Progress(_failed(before, error), input_absent=True)
+    input_hash = hash_of(before.input_hash, contents)
+    current = is_current(outputs, input_hash)
+    try:
+        verdict = (
+            Verdict(**record(outputs)["Quality"]) if current else _segment(job, given, input_hash)
+        )
+    except UnusableScanError as error:
+        return Progress(_failed(before, error))
     return Progress(before.verdict + verdict, input_hash, before.computed or not current)
+
+
+def _failed(before: Progress, error: UnusableScanError) -> Verdict:
+    return before.verdict + Verdict(failures=[f"segmentation: {error}"])
 
 
 def model_labels(files: ScanFiles, scan: Preprocessed, segmenter: Path) -> torch.Tensor:

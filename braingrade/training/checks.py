@@ -2,8 +2,9 @@
 
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -89,14 +90,20 @@ def check_model_folder(model_out: Path, request: str) -> None:
         raise SettingsError(f"{model_out} is not an empty folder. Name a new one for the model.")
 
 
-def check_same_images(model_out: Path, fingerprints: set[str]) -> None:
-    """The same command on other images would replace the model too."""
-    if (
-        set(read_json(model_out / bundles.MANIFEST).get("fingerprints", fingerprints))
-        != fingerprints
-    ):
+def check_same_images(model_out: Path, preprocessed: Sequence[Mapping[str, Any]]) -> None:
+    """The same command on other images, or on another recipe's, would replace the model too."""
+    stored = read_json(model_out / bundles.MANIFEST)
+    given = {each["SourceFingerprint"] for each in preprocessed}, preprocessed[0]["Preprocessing"]
+    if stored and (set(stored["fingerprints"]), stored["preprocessing"][0]) != given:
         raise SettingsError(
             f"{model_out} holds a model of other images. Remove it, or name a new folder."
+        )
+
+
+def check_one_recipe(preprocessed: Sequence[Mapping[str, Any]]) -> None:
+    if len({each["Preprocessing"] for each in preprocessed}) > 1:
+        raise CohortError(
+            "The derivatives mix the fast and ants recipes. Choose one with --preproc."
         )
 
 

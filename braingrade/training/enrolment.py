@@ -14,7 +14,7 @@ from braingrade.derivatives.records import record
 from braingrade.errors import CohortError
 from braingrade.files import hash_of, read_json
 from braingrade.imaging.template import template_brain
-from braingrade.training.checks import sample_of
+from braingrade.training.checks import check_one_recipe, sample_of
 from braingrade.training.config import TrainingConfig
 from braingrade.training.study import Study
 from braingrade.weights import save_mask
@@ -45,8 +45,7 @@ def enrol(
         raise CohortError("No scan is usable, or the scans have next to no brain in common.")
     files = [ScanFiles.of(out_dir, item.scan) for item in kept]
     records = [record(each.of_preprocessing()) for each in files]
-    if len({stored["Preprocessing"] for stored in records}) > 1:
-        raise CohortError(f"{out_dir} mixes fast and ants preprocessing; a model needs one.")
+    check_one_recipe(records)
     sample = sample_of(kept, [stored["SourceFingerprint"] for stored in records])
     keys = [record(each.of_segmentation())["InputHash"] for each in files]
     coverage_path = work_dir / hash_of(coverage.numpy().tobytes().hex()) / "coverage.safetensors"

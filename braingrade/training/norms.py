@@ -16,9 +16,10 @@ from braingrade.files import read_json
 from braingrade.scan import Scan
 from braingrade.segmentation.norms import MIN_PEOPLE, fit_norms
 from braingrade.stages.measure import native_volumes
+from braingrade.training.checks import check_one_recipe
 
 NORMS = "norms.json"
-LOOKS_LIKE_LABELS = re.compile(r"diag|^dx|group|^cdr|status")
+LOOKS_LIKE_LABELS = re.compile(r"diag|^dx|group|^cdr|^status")
 logger = logging.getLogger(__name__)
 
 
@@ -58,6 +59,7 @@ def write_norms(controls: Sequence[Scan], out_dir: Path, folder: Path) -> Path:
         passed = read_json(files.qc).get("Status") in ("pass", "warn")
         if passed and scan.age is not None and np.isfinite(native_volumes(files)[2]):
             chosen.setdefault(scan.participant, (scan, files))
+    check_one_recipe([record(files.of_preprocessing()) for _, files in chosen.values()])
     stored = [record(files.of_segmentation()) for _, files in chosen.values()]
     volumes = np.array(
         [np.multiply(each["TemplateVolumesMm3"], each["NativeScale"]) for each in stored]
