@@ -27,7 +27,7 @@ def write_image(
     if not np.allclose(image.get_qform(), placed, atol=1e-3):  # a qform cannot hold shear
         image.header["qform_code"] = 0
     image.header.set_xyzt_units("mm")
-    # ISA-L compresses five times faster than zlib; without a date, equal images are equal files.
+    # ISA-L is built for speed, unlike zlib; without a date, equal images are equal files.
     write_bytes(path, igzip.compress(image.to_bytes(), compresslevel=1, mtime=0))
     write_json(sidecar(path), metadata)
 
