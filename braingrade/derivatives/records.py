@@ -20,6 +20,10 @@ def is_current(outputs: Sequence[Path], input_hash: str) -> bool:
     return complete and record(outputs).get("InputHash") == input_hash
 
 
+def passed_qc(files: ScanFiles) -> bool:
+    return read_json(files.qc).get("Status") in ("pass", "warn")
+
+
 def discard(files: ScanFiles, outputs: Sequence[Path]) -> None:
     """Remove outputs, after the verdict that rests on them."""
     for path in [files.predictions, files.qc, *outputs]:

@@ -56,10 +56,15 @@ def find_brain(head: Volume, to_native: Affine | None = None) -> Volume:
     return Volume(torch.where(solid, probability.clamp(min=0.51), 0).float(), view.affine)
 
 
+def brain_mask(brain: Volume, grid: Grid) -> torch.Tensor:
+    """The result of :func:`find_brain` as a mask on ``grid``, a little generous at its edge."""
+    return resample(brain, grid) > 0.25
+
+
 def is_stripped(head: Volume, brain: Volume) -> bool:
     """Whether next to nothing bright lies outside the brain."""
     coarse = shrink(head, 3)
-    inside = resample(brain, coarse.grid) > 0.25
+    inside = brain_mask(brain, coarse.grid)
     bright = coarse.data > 0.25 * coarse.data[inside].median()
     return int((bright & ~dilate(inside, 1)).sum()) < MAX_STRIPPED_SURPLUS * int(inside.sum())
 
@@ -68,7 +73,7 @@ def clear_background(stripped: Volume, brain: Volume) -> Volume:
     """Zero what surrounds a stripped brain, if noise or an offset was added after stripping."""
     if _is_brain_sized(stripped):
         return stripped
-    return stripped.with_data(stripped.data * (resample(brain, stripped.grid) > 0.25))
+    return stripped.with_data(stripped.data * brain_mask(brain, stripped.grid))
 
 
 def field_of_view(head: Volume, stripped: bool) -> Volume:

@@ -11,7 +11,13 @@ from braingrade.imaging.denoising import denoise, estimate_noise
 from braingrade.imaging.filters import dilate
 from braingrade.imaging.geometry import WORKING_GRID, Affine, Volume, bounding_box, resample
 from braingrade.imaging.intensity import fit_tissues, standardise
-from braingrade.imaging.masking import clear_background, field_of_view, find_brain, is_stripped
+from braingrade.imaging.masking import (
+    brain_mask,
+    clear_background,
+    field_of_view,
+    find_brain,
+    is_stripped,
+)
 from braingrade.imaging.registration import register_finely, register_roughly
 from braingrade.imaging.template import template_brain
 
@@ -88,7 +94,7 @@ def adopt_registered(volume: Volume, seen: Volume | None = None) -> tuple[Prepro
 
 
 def _mask(head: Volume, brain: Volume, stripped: bool) -> torch.Tensor:
-    return head.data > 0 if stripped else resample(brain, head.grid) > 0.25
+    return head.data > 0 if stripped else brain_mask(brain, head.grid)
 
 
 def _masked(head: Volume, mask: torch.Tensor) -> Volume:

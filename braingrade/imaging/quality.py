@@ -13,10 +13,9 @@ from braingrade.imaging.geometry import (
     Volume,
     every,
     grid_points,
-    resample,
     transform_points,
 )
-from braingrade.imaging.masking import find_brain
+from braingrade.imaging.masking import brain_mask, find_brain
 from braingrade.imaging.preprocessing import Evidence, Preprocessed
 from braingrade.imaging.reading import Image
 from braingrade.imaging.registration import register_finely, register_roughly
@@ -112,7 +111,7 @@ def _measure(scan: Preprocessed, evidence: Evidence) -> dict[str, float]:
 def _displacement(image: torch.Tensor, brain: torch.Tensor) -> float:
     """How far our own registration would move a brain that is said to be registered already."""
     head = Volume(halve(image), HALF_GRID.affine)
-    found = head.with_data(head.data * (resample(find_brain(head, IDENTITY), HALF_GRID) > 0.25))
+    found = head.with_data(head.data * brain_mask(find_brain(head, IDENTITY), HALF_GRID))
     seen = Volume(image.new_ones(1, 1, 1), HALF_GRID.resize((1, 1, 1)).affine)
     affine = register_finely(found, seen, register_roughly(found, seen))
     points = grid_points(HALF_GRID, image.device)[brain]

@@ -29,7 +29,8 @@ def native_volumes(files: ScanFiles) -> tuple[Floats, Floats, float]:
 
 def write_volumes(job: Job) -> None:
     volumes, percent, cavity = native_volumes(job.files)
-    norms = load_norms(job.options.norms or BUNDLED_NORMS)
+    norms_path = job.options.norms or BUNDLED_NORMS
+    norms = load_norms(norms_path)
     z = np.full_like(volumes, np.nan)
     if (
         job.scan.age is not None
@@ -40,6 +41,6 @@ def write_volumes(job: Job) -> None:
         volume_mm3=volumes.round(1), volume_pct_icc=percent.round(5), volume_z=z.round(2)
     )
     known = {"CavityVolumeMm3": None if np.isnan(cavity) else round(cavity)}
-    used = {"NormsSha256": checksum_of(job.options.norms or BUNDLED_NORMS)}
+    used = {"NormsSha256": checksum_of(norms_path)}
     write_bytes(job.out_dir / LABEL_NAMES, table_text(structure_table()).encode())
     write_table(job.files.volumes, table, job.sources | known | used)

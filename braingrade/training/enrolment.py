@@ -10,9 +10,9 @@ from braingrade.cohort.labels import LabelledScan
 from braingrade.coverage import MAX_MISSING_SHARE, common_coverage, missing_share
 from braingrade.derivatives.images import read_working_image
 from braingrade.derivatives.names import ScanFiles
-from braingrade.derivatives.records import record
+from braingrade.derivatives.records import passed_qc, record
 from braingrade.errors import CohortError
-from braingrade.files import hash_of, read_json
+from braingrade.files import hash_of
 from braingrade.imaging.template import template_brain
 from braingrade.training.checks import check_one_recipe, sample_of
 from braingrade.training.config import TrainingConfig
@@ -54,8 +54,7 @@ def enrol(
 
 
 def _usable(item: LabelledScan, out_dir: Path) -> bool:
-    status = read_json(ScanFiles.of(out_dir, item.scan).qc).get("Status")
-    return status in ("pass", "warn") and item.scan.age_problem is None
+    return passed_qc(ScanFiles.of(out_dir, item.scan)) and item.scan.age_problem is None
 
 
 def _coverage(item: LabelledScan, out_dir: Path) -> torch.Tensor:

@@ -10,9 +10,8 @@ import numpy as np
 from braingrade.cohort.labels import Labelling, canonical, column_values
 from braingrade.cohort.phenotypes import Phenotypes
 from braingrade.derivatives.names import ScanFiles
-from braingrade.derivatives.records import record
+from braingrade.derivatives.records import passed_qc, record
 from braingrade.errors import CohortError, SettingsError
-from braingrade.files import read_json
 from braingrade.scan import Scan
 from braingrade.segmentation.norms import MIN_PEOPLE, fit_norms
 from braingrade.stages.measure import native_volumes
@@ -56,8 +55,7 @@ def write_norms(controls: Sequence[Scan], out_dir: Path, folder: Path) -> Path:
     chosen: dict[str, tuple[Scan, ScanFiles]] = {}
     for scan in controls:
         files = ScanFiles.of(out_dir, scan)
-        passed = read_json(files.qc).get("Status") in ("pass", "warn")
-        if passed and scan.age is not None and np.isfinite(native_volumes(files)[2]):
+        if passed_qc(files) and scan.age is not None and np.isfinite(native_volumes(files)[2]):
             chosen.setdefault(scan.participant, (scan, files))
     check_one_recipe([record(files.of_preprocessing()) for _, files in chosen.values()])
     stored = [record(files.of_segmentation()) for _, files in chosen.values()]
