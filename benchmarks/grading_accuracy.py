@@ -16,10 +16,10 @@ from braingrade.cohort.sample import Sample
 from braingrade.imaging.template import template
 from braingrade.training.flow import Request, plan_training
 from braingrade.weights import load_mask
-from recipes import oasis1grading as recipe
+from recipes import oasis1 as recipe
 from recipes.arguments import folders
 
-MODEL = recipe.NAME
+MODEL = bundles.DEFAULT_MODEL
 TWICE = {"sub-OAS10019": "scans", "sub-OAS10001": "oasis1-whole", "sub-OAS10010": "oasis1-whole"}
 
 

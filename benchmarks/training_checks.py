@@ -2,27 +2,31 @@
 
 import dataclasses
 import shutil
-import sys
 import tempfile
 from pathlib import Path
 
-import nibabel as nib
 import numpy as np
 import pandas as pd
-import torch
 
 import braingrade
-from benchmarks.common import BRAINGRADE, anat, grades, new_dataset, participant, people, timed
+from benchmarks.common import (
+    BRAINGRADE,
+    anat,
+    grades,
+    new_dataset,
+    participant,
+    people,
+    table,
+    timed,
+)
+from benchmarks.planting import PLANTED, planted_dataset
 from braingrade.bundles import Bundle, open_bundle
-from braingrade.imaging.filters import gaussian
-from braingrade.imaging.geometry import grid_points, sample
-from braingrade.imaging.reading import read_image
+from braingrade.methods import METHODS
+from braingrade.segmentation.labels import NAMES
 from braingrade.tasks import available_cores
-from recipes.arguments import folders
-from recipes.ixi_heads import reference_labels
+from recipes.arguments import arguments
 
 SHUFFLES = 10
-PLANTED, PLANTED_NAME, SHRINK_MM = 48, "Left Hippocampus", 1.0
 TIMED_BRAINS = 340
 
 
@@ -48,55 +52,38 @@ def _train(
                             work_dir=work / "fits", workers=available_cores())  # fmt: skip
 
 
-def age(data: Path, work: Path, scratch: Path) -> None:
-    bundle = _train(old_and_young(data), work, scratch / "age")
-    participant(data / "scans", scratch / "out", "--model", bundle.folder)
-    graded = [int(grades(scratch / "out", p, "age").count()) for p in people(data / "scans").index]
-    print(aucs(bundle), f"structures graded in each of the five scans: {graded}", sep="\n")
+def age(data: Path, work: Path, scratch: Path, method: str) -> None:
+    print(aucs(_train(old_and_young(data), work, scratch / "age", method=method)))
 
 
-def shuffled(data: Path, work: Path, scratch: Path) -> None:
+def shuffled(data: Path, work: Path, scratch: Path, method: str) -> None:
     scans, values = old_and_young(data), []
     for seed in range(SHUFFLES):
         labels = np.random.default_rng(seed).permutation([item.is_patient for item in scans])
         mixed = [
             dataclasses.replace(s, is_patient=bool(b)) for s, b in zip(scans, labels, strict=True)
         ]
-        values.append(aucs(_train(mixed, work, scratch / f"shuffle{seed}", folds=3))["value"])
+        values.append(
+            aucs(_train(mixed, work, scratch / f"shuffle{seed}", method=method, folds=3))["value"]
+        )
     print(pd.DataFrame(values).describe().round(3).to_string())
 
 
-def plant(data: Path, person: str, shrink_mm: float, rng: np.random.Generator) -> nib.Nifti1Image:
-    """Everyone is resampled at a random offset, so that blur does not reveal the class."""
-    head, labels = (
-        read_image(anat(data / "ixi", person)).volume,
-        reference_labels(data, "ixi", person),
-    )
-    inward = torch.stack(torch.gradient(gaussian((labels.data == PLANTED).float(), 1.25)), -1)
-    inward = inward @ torch.from_numpy(np.linalg.inv(head.affine[:3, :3])).float()
-    points = grid_points(head.grid) - shrink_mm * inward / inward.norm(dim=-1).max()
-    points += torch.from_numpy(rng.uniform(-1, 1, 3)).float()
-    values = sample(head.data[None], head.grid, points.reshape(-1, 3)).view(head.grid.shape)
-    return nib.Nifti1Image(values.numpy(), head.affine, dtype=np.int16)
+def planted(data: Path, work: Path, scratch: Path, method: str) -> None:
+    root, out, model = planted_dataset(data, work), work / "planted-out", scratch / "plant"
+    preset = "quick" if method == "grading" else "default"
+    recipe = "--method", method, "--preset", preset, "-w", work / "fits"
+    timed(BRAINGRADE, root, out, "train", *recipe, "--model-out", model)
+    print(aucs(open_bundle(model)), f"planted in the {NAMES[PLANTED]}:", sep="\n")
+    if method == "patchnet":
+        print(table(model / "cells.tsv", "rank").head(8).to_string())
+        return
+    cohort = people(root)
+    graded = pd.DataFrame([grades(out, p, "plantoof") for p in cohort.index], cohort["diagnosis"])
+    print((graded.loc["AD"].mean() - graded.loc["CN"].mean()).abs().nlargest(6).round(2))
 
 
-def planted(data: Path, work: Path, scratch: Path) -> None:
-    cohort, rng = people(data / "ixi").sort_values("age"), np.random.default_rng(0)
-    cohort["diagnosis"] = np.resize(["CN", "AD", "AD", "CN"], len(cohort))
-    root, out = new_dataset(scratch / "planted", cohort), scratch / "planted-out"
-    for person, diagnosis in cohort["diagnosis"].items():
-        plant(data, person, SHRINK_MM * (diagnosis == "AD"), rng).to_filename(anat(root, person))
-    timed(BRAINGRADE, root, out, "train", "--preset", "quick", "--model-out", scratch / "plant")
-    means = (
-        pd.DataFrame([grades(out, p, "plantoof") for p in cohort.index], cohort["diagnosis"])
-        .groupby(level=0)
-        .mean()
-    )
-    print(aucs(open_bundle(scratch / "plant")), f"planted in the {PLANTED_NAME}:", sep="\n")
-    print((means.loc["AD"] - means.loc["CN"]).abs().nlargest(6).round(2))
-
-
-def duration(data: Path, work: Path, scratch: Path) -> None:
+def duration(data: Path, work: Path, scratch: Path, method: str) -> None:
     """From the derivatives of the participant level, which are copied under new names."""
     participant(data / "ixi", work / "ixi", "--preprocess-only")
     sources = np.resize(people(data / "ixi").index, TIMED_BRAINS)
@@ -114,7 +101,16 @@ def duration(data: Path, work: Path, scratch: Path) -> None:
             shutil.copy(path, anat(out, person, path.name.partition("_")[2]))
     shutil.copy(work / "ixi/dataset_description.json", out)
     seconds, memory = timed(
-        BRAINGRADE, root, out, "train", "--folds", 0, "--model-out", scratch / "timed"
+        BRAINGRADE,
+        root,
+        out,
+        "train",
+        "--method",
+        method,
+        "--folds",
+        0,
+        "--model-out",
+        scratch / "timed",
     )
     print(f"{TIMED_BRAINS} brains: {seconds / 60:.1f} minutes, {memory:.1f} GB")
 
@@ -122,9 +118,11 @@ def duration(data: Path, work: Path, scratch: Path) -> None:
 CHECKS = {check.__name__: check for check in (age, shuffled, planted, duration)}
 
 if __name__ == "__main__":
-    chosen = [CHECKS[name] for name in sys.argv[3:]] or CHECKS.values()
-    del sys.argv[3:]
-    data, work = folders(__doc__)
-    for check in chosen:
-        with tempfile.TemporaryDirectory(dir=work) as scratch:
-            check(data, work, Path(scratch))
+    args = arguments(
+        __doc__,
+        method={"choices": list(METHODS), "default": "grading"},
+        checks={"choices": list(CHECKS), "nargs": "+", "default": list(CHECKS)},
+    )
+    for name in args.checks:
+        with tempfile.TemporaryDirectory(dir=args.work) as scratch:
+            CHECKS[name](args.data, args.work, Path(scratch), args.method)

@@ -17,7 +17,8 @@ LEVELS_OF = {
     "prevalence": ("participant",),
     **dict.fromkeys(
         ["model_out", "test_model", "method", "preset", "config", "folds", "hold_out", "compare",
-         "labels", "label_column", "classes", "site_column", "horizon_months", "exclude"],
+         "labels", "label_column", "classes", "site_column", "horizon_months", "exclude",
+         "explainer_weights"],
         ("train",),
     ),
 }  # fmt: skip
@@ -85,7 +86,13 @@ def _add_selection(add: Add) -> None:
 
 
 def _add_processing(add: Add) -> None:
-    add("--model", nargs="+", action="extend", metavar="NAME_OR_DIR", help="default: oasis1grading")
+    add(
+        "--model",
+        nargs="+",
+        action="extend",
+        metavar="NAME_OR_DIR",
+        help="oasis1grading (the default), oasis1patchnet, or your own",
+    )
     add(
         "--preproc", choices=["fast", "ants"], help="default: that of earlier results, or the model"
     )
@@ -103,9 +110,15 @@ def _add_processing(add: Add) -> None:
 def _add_training(add: Add) -> None:
     add("--model-out", type=_path, metavar="DIR", help="a new folder; its name is the model's")
     add("--test-model", metavar="NAME_OR_DIR", help="test this model on the labels; train nothing")
-    add("--method", choices=["grading", "norms"], default="grading", help="default: grading")
+    add(
+        "--method",
+        choices=["grading", "patchnet", "norms"],
+        default="grading",
+        help="default: grading",
+    )
     add("--preset", choices=["quick", "default", "paper"], default="default", help="the recipe")
     add("--config", type=_path, metavar="FILE.toml", help="settings that change the preset")
+    add("--explainer-weights", type=_path, metavar="FILE", help="MedicalNet's, for patchnet")
     add("--folds", type=int, metavar="K", help="for cross-validation (5); 0 for none")
     add("--hold-out", choices=["person", "site"], help="what the folds hold out (person)")
     add("--compare", action="store_true", help="compare features, edges and classifiers")

@@ -35,7 +35,12 @@ def _train(args: Namespace, findings: list[Finding], phenotypes: Phenotypes) -> 
     flags = {"folds": args.folds, "hold_out": args.hold_out, "compare": args.compare or None}
     given = {name: value for name, value in flags.items() if value is not None}
     config = load_config(
-        args.config, method=args.method, preset=args.preset, seed=args.seed, **given
+        args.config,
+        method=args.method,
+        preset=args.preset,
+        seed=args.seed,
+        explainer_weights=args.explainer_weights,
+        **given,
     )
     scans = selection.labelled(args, findings, phenotypes)
     from braingrade.training.flow import Request, plan_training, work_folder

@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from importlib import import_module
-from typing import TYPE_CHECKING, Any
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Literal
 
 from braingrade.bundles import COVERAGE, WEIGHTS, Bundle
 from braingrade.errors import BundleError, SettingsError
 from braingrade.grading import settings as grading
+from braingrade.patchnet import settings as patchnet
 from braingrade.settings import updated
 
 if TYPE_CHECKING:
@@ -27,6 +29,8 @@ class Method:
     package: str
     class_name: str
     presets: Mapping[str, Any]
+    table: Literal["grades", "cells"]  # what it writes for each scan, beside its map
+    map_meaning: str  # a format for the two classes
 
     @property
     def model_class(self) -> Any:
@@ -37,8 +41,22 @@ class Method:
         """The tasks that train one model; the last of them saves its weights."""
         return import_module(f"braingrade.{self.package}.fitting").plan
 
+    @property
+    def write_extras(self) -> Callable[[Path, Side, Sequence[Side]], str]:
+        return import_module(f"braingrade.{self.package}.extras").write_extras
 
-METHODS = {"grading": Method("Deep Grading", "grading", "GradingModel", grading.PRESETS)}
+
+METHODS = {
+    "grading": Method(
+        "Deep Grading", "grading", "GradingModel", grading.PRESETS, "grades",
+        "From -1, like {}, to 1, like {}; NaN where not graded.",
+    ),
+    "patchnet": Method(
+        "sMRI-PatchNet", "patchnet", "PatchNetModel", patchnet.PRESETS, "cells",
+        "Each cell's contribution to the log-odds, negative for {} and positive for {}; "
+        "NaN outside the model's cells.",
+    ),
+}  # fmt: skip
 
 
 def bundle_settings(bundle: Bundle) -> Any:

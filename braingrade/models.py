@@ -1,7 +1,7 @@
 """What every method's trained model offers, whatever is inside it."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Protocol
 
 import torch
@@ -14,7 +14,8 @@ WITH_AGE, WITHOUT_AGE = "with_age", "without_age"
 class Assessment:
     log_odds: dict[str, float]  # at a prevalence of 50%, from each classifier that can answer
     working_map: Callable[[], torch.Tensor]  # made only when it is wanted
-    structure_grades: torch.Tensor | None = None  # (133,)
+    structure_grades: torch.Tensor | None = None  # (133,), from Deep Grading
+    cell_contributions: torch.Tensor | None = None  # (M,), from sMRI-PatchNet
 
     @property
     def answered_by(self) -> str | None:
@@ -22,12 +23,9 @@ class Assessment:
 
     def without_map(self) -> "Assessment":
         """A copy that is small enough to keep for a whole cohort."""
-        return Assessment(self.log_odds, torch.Tensor, self.structure_grades)
+        return replace(self, working_map=torch.Tensor)
 
 
 class Model(Protocol):
-    @staticmethod
-    def prepare(image: torch.Tensor, labels: torch.Tensor, coverage: torch.Tensor) -> Tensors:
-        """Reduce a scan on the working grid to the model's input, from inside ``coverage``."""
-
-    def assess(self, prepared: Tensors, age: float | None) -> Assessment: ...
+    def assess(self, prepared: Tensors, age: float | None) -> Assessment:
+        """Judge the input that its settings' ``input_kind`` names."""

@@ -1,10 +1,15 @@
-"""Optimisers, schedules and early stopping."""
+"""Optimisers, batches, schedules and early stopping."""
 
 import copy
-from collections.abc import Callable
+import itertools
+from collections.abc import Callable, Iterator
 
+import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import nn
+
+MIN_STEPS_PER_EPOCH = 20
 
 
 class MuonWithAdam:
@@ -32,6 +37,20 @@ class MuonWithAdam:
             optimiser.param_groups[0]["lr"] = learning_rate
             optimiser.step()
         self._network.zero_grad()
+
+
+def balanced_batches(
+    is_patient: NDArray[np.bool_], epochs: int, batch_size: int, rng: np.random.Generator
+) -> tuple[int, Iterator[list[int]]]:
+    """The number of steps, and their batches: a control, a patient, a control and so on."""
+    pairs = max(batch_size // 2, 1)
+    steps = epochs * max(len(is_patient) // (2 * pairs), MIN_STEPS_PER_EPOCH)
+    streams = [_endless(np.flatnonzero(is_patient == wanted), rng) for wanted in (False, True)]
+    return steps, ([next(stream) for stream in streams * pairs] for _ in range(steps))
+
+
+def _endless(indices: NDArray[np.intp], rng: np.random.Generator) -> Iterator[int]:
+    return itertools.chain.from_iterable(rng.permutation(indices) for _ in itertools.count())
 
 
 def warm_then_decay(progress: float, warm_up: float = 0.02) -> float:

@@ -34,8 +34,9 @@ def _checked(name: str, value: Any, hint: Any) -> Any:
             raise SettingsError(f"{name} must be a list that is not empty, not {value!r}.")
         return tuple(dict.fromkeys(_checked(name, item, arguments[0]) for item in value))
     if origin is Literal:
-        if value not in arguments:
-            raise SettingsError(f"{name} must be one of {', '.join(arguments)}, not {value!r}.")
+        if value not in arguments or type(value) is not type(arguments[0]):
+            choices = ", ".join(map(str, arguments))
+            raise SettingsError(f"{name} must be one of {choices}, not {value!r}.")
     elif type(value) is not hint and (type(value), hint) != (int, float):
         raise SettingsError(f"{name} must be {_KINDS[hint]}, not {value!r}.")
     return value

@@ -21,7 +21,8 @@ from braingrade.imaging.geometry import WORKING_GRID, resample
 from braingrade.simulation import SimulatedPerson, simulate_head
 from braingrade.training.checks import confounds, sample_of
 from braingrade.weights import load_tensors
-from tests.helpers import MNI, anat, command, dataset, save, table, validator_errors
+from tests.helpers import MNI, anat, command, dataset, save, table, validator_errors, voxels
+from tests.test_patchnet import medicalnet
 
 PEOPLE = [f"p{number:02d}" for number in range(24)]  # odd numbers have atrophy on the left
 SLAB = WORKING_GRID.crop((slice(30, 150), slice(90, 130), slice(40, 104)))
@@ -135,10 +136,16 @@ def test_a_bundle_names_no_one_and_knows_its_own_images(home, cohort, tmp_path):
     assert (bundled["probability"], "lacks" in bundled["notes"]) == (None, True)
 
 
-def test_a_held_out_persons_label_does_not_reach_their_folds_model(home, cohort, tmp_path):
+@pytest.mark.parametrize(
+    "settings",
+    [{}, {"method": "patchnet", "patch_count": 4, "explainer_epochs": 1, "refined_cells": 1}],
+)
+def test_a_held_out_persons_label_does_not_reach_their_folds_model(
+    home, cohort, tmp_path, settings
+):
     """Train without a site, with that site's labels as they are and then turned around."""
     config = braingrade.load_config(
-        preset="quick", epochs=1, hold_out="site", out_of_fold_maps=False
+        preset="quick", epochs=1, hold_out="site", out_of_fold_maps=False, **settings
     )
     turned = [dataclasses.replace(s, is_patient=s.is_patient ^ (s.site == "a")) for s in cohort]
     for name, scans in (("straight", cohort), ("turned", turned)):
@@ -224,3 +231,58 @@ def test_copies_of_an_image_are_one_person_and_confounds_are_named(cohort):
         "age",
         "site",
     ]
+
+
+@pytest.fixture(scope="module")
+def patchnet(home, bids):
+    (home / "cells.toml").write_text("[patchnet]\npatch_count = 9\nexplainer_epochs = 3\n")
+    out = shutil.copytree(home / "out", home / "patchnet-out")
+    result = command("braingrade", bids, out, "train", "--method", "patchnet", "--preset", "quick",
+                     "--folds", 3, "--config", home / "cells.toml", "--model-out", home / "cells",
+                     "-w", home / "work")  # fmt: skip
+    assert result.returncode == 0, result.stderr
+    return home / "cells", out
+
+
+def test_patchnet_chooses_the_atrophic_side_and_detects_it(patchnet):
+    bundle, out = patchnet
+    auc = table(bundle / "metrics.tsv", ["metric", "predictor"]).loc["auc", "value"]
+    assert min(auc["model"], auc["ResNet explainer"]) > 0.9
+    cells = table(bundle / "cells.tsv", "rank")
+    assert (len(cells), cells.loc[1, "x"] < 0) == (9, True)
+    assert "Left" in cells.loc[1, "structures"]
+    importance = voxels(bundle / "importance.nii.gz")
+    assert np.nanmax(importance) == pytest.approx(cells.loc[1, "importance"], abs=1e-6)
+    evaluations = json.loads((bundle / "importance.json").read_text())["Evaluations"]
+    assert f"{evaluations:,} evaluations" in (bundle / "README.md").read_text()
+    assert validator_errors(out) == []
+
+
+def test_patchnets_map_shows_its_table_and_its_row_the_evaluation(patchnet):
+    out = patchnet[1]
+    evaluated = table(out / "training/cells/predictions.tsv").query("predictor == 'model'")
+    row = table(anat(out, "p01", "predictions.tsv"), "model").loc["cellsoof"]
+    assert row["probability"] == pytest.approx(evaluated["probability"].iloc[1], abs=2e-4)
+    first = table(anat(out, "p01", "desc-cellsoof_cells.tsv")).nlargest(1, "contribution").iloc[0]
+    painted = voxels(anat(out, "p01", f"{MNI}_desc-cellsoof_statmap.nii.gz"))
+    assert np.nanmax(painted) == pytest.approx(first["contribution"], abs=1e-4)
+    where = np.argwhere(painted == np.nanmax(painted)) + WORKING_GRID.affine[:3, 3]
+    assert np.abs(where - first[["x", "y", "z"]].to_numpy(float)).max() <= 12
+    assert not anat(out, "p01", "seg-braincolor_desc-cellsoof_grades.tsv").exists()
+
+
+def test_patchnets_paper_recipe_shortened_starts_from_a_checkpoint(home, cohort, tmp_path):
+    torch.save({"state_dict": (start := medicalnet(2, 2))}, tmp_path / "net.pth")
+    config = braingrade.load_config(
+        method="patchnet", preset="paper", explainer_weights=tmp_path / "net.pth", folds=0,
+        inner_folds=2, explainer_epochs=1, explained_patients=1, refined_cells=1, explainer_mm=4,
+        patch_count=4, dimension=8, depth=1, epochs=1,
+    )  # fmt: skip
+    braingrade.train(cohort[:16], home / "out", tmp_path / "paper", config, work_dir=tmp_path)
+    tuned = load_tensors(next(tmp_path.glob("*/*/inner0-explainer-*")))["network.conv1.weight"]
+    assert 0 < (tuned - start["module.conv1.weight"]).abs().max() < 0.01
+    weights = load_tensors(tmp_path / "paper/weights.safetensors")
+    assert weights["members.0.projection.weight"].shape == (8, 25**3)
+    options = braingrade.Options(models=(tmp_path / "paper",))
+    row = braingrade.process_scan(cohort[0].scan, tmp_path / "out", options).predictions[0]
+    assert (row["in_training"], 0 < row["probability"] < 1) == ("true", True)

@@ -8,6 +8,13 @@ _DESCRIPTIONS = {
     "volume_z": "Standard deviations from healthy people of this age, sex and cavity size.",
     "grade": "Mean grade of the covered part, from -1 (like controls) to 1 (like patients).",
     "coverage": "The share of the structure that the model grades, from 0 to 1.",
+    "rank": "The cell's place in order of importance, from 1.",
+    "x": "The cell's centre in template space, from left to right.",
+    "y": "The cell's centre in template space, from back to front.",
+    "z": "The cell's centre in template space, from bottom to top.",
+    "structures": "What the cell holds in the training people, the most wholly contained first.",
+    "importance": "The cell's mean Shapley value in patients, or its absolute t statistic.",
+    "contribution": "How much the log-odds of the second class fall when this cell is blanked.",
     "model": "The model bundle's name.",
     "model_sha256": "Checksum of the bundle's model.json, which holds those of its weights.",
     "probability": "Calibrated probability of the model's second class. For research use only.",
@@ -37,7 +44,7 @@ _DESCRIPTIONS = {
     "sd": "Standard deviation over the repeats.",
     "p_better": "One-sided Wilcoxon test that the variant beats the configured classifier.",
 }
-_UNITS = {"volume_mm3": "mm^3", "volume_pct_icc": "%", "age": "year"}
+_UNITS = {"volume_mm3": "mm^3", "volume_pct_icc": "%", "age": "year"} | dict.fromkeys("xyz", "mm")
 
 COLUMNS = {
     name: {"Description": text} | ({"Units": _UNITS[name]} if name in _UNITS else {})

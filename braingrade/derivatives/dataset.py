@@ -9,8 +9,8 @@ from braingrade.files import read_json, write_bytes, write_json
 
 logger = logging.getLogger(__name__)
 NAME = "braingrade"
-NOT_YET_IN_BIDS = ["*_xfm.*", "*_statmap.*", "*_morph.*", "*_grades.*", "*_predictions.*",
-                   "*_qc.json", "*.html", "group", "logs", "training"]  # fmt: skip
+NOT_YET_IN_BIDS = ["*_xfm.*", "*_statmap.*", "*_morph.*", "*_grades.*", "*_cells.*", "*_qc.json",
+                   "*_predictions.*", "*.html", "group", "logs", "training"]  # fmt: skip
 README = """\
 # braingrade derivatives
 

@@ -72,9 +72,14 @@ class ScanFiles:
     def grades(self, model: str) -> Path:
         return self._named(SEG, f"desc-{model}_grades.tsv")
 
+    def cells(self, model: str) -> Path:
+        return self._named(f"desc-{model}_cells.tsv")
+
     def models(self) -> list[str]:
         """The models that have left results."""
-        found = (re.search(r"_desc-(\w+)_(statmap|grades)", path.name) for path in self.existing())
+        found = (
+            re.search(r"_desc-(\w+)_(statmap|grades|cells)", path.name) for path in self.existing()
+        )
         return sorted({match[1] for match in found if match})
 
     def existing(self) -> list[Path]:
@@ -89,4 +94,5 @@ class ScanFiles:
         return [self.labels, self.native_labels, self.cavity]
 
     def of_model(self, model: str) -> list[Path]:
-        return [self.statmap(model), self.native_statmap(model), self.grades(model)]
+        """Its maps. Its method adds a table of grades or of cells."""
+        return [self.statmap(model), self.native_statmap(model)]

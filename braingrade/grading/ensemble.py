@@ -5,7 +5,7 @@ from abc import ABC, abstractmethod
 import torch
 from torch import nn
 
-from braingrade.grading.inputs import GradingInput
+from braingrade.features.coarse import CoarseInput
 from braingrade.grading.patches import PatchGrid
 from braingrade.grading.settings import GradingSettings
 from braingrade.imaging.geometry import double, every
@@ -26,11 +26,11 @@ class Ensemble(nn.Module, ABC):
         self.register_buffer("alpha", torch.ones(len(self.locations)))
 
     @abstractmethod
-    def grade_patches(self, scan: GradingInput) -> torch.Tensor:
+    def grade_patches(self, scan: CoarseInput) -> torch.Tensor:
         """Grades ``(L, x, y, z)`` from -1 to 1."""
 
     @torch.no_grad()
-    def grade(self, scan: GradingInput) -> torch.Tensor:
+    def grade(self, scan: CoarseInput) -> torch.Tensor:
         """The fused map at 2 mm."""
         power = self.settings.alpha_power if self.settings.fusion == "weighted" else 0
         weights = self.alpha.clamp(min=MIN_WEIGHT) ** power

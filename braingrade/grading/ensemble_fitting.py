@@ -5,14 +5,13 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
-import numpy as np
 import torch
 
 from braingrade.cohort.sample import Rows
 from braingrade.cohort.splits import balanced_split
 from braingrade.compute import choose_device
+from braingrade.features.coarse import CoarseInput
 from braingrade.grading.ensemble import Ensemble
-from braingrade.grading.inputs import GradingInput
 from braingrade.grading.patches import PatchGrid
 from braingrade.grading.separate import SeparateEnsemble
 from braingrade.grading.separate_training import train_unet
@@ -42,8 +41,8 @@ class EnsembleFit:
         }
         return self.side.path(f"{self.name}-{part}", shaping)
 
-    def inputs(self, rows: Rows) -> Cached[GradingInput]:
-        return self.side.study.inputs(rows, "grading", GradingInput)
+    def inputs(self, rows: Rows) -> Cached[CoarseInput]:
+        return self.side.study.inputs(rows, "coarse", CoarseInput)
 
     def tasks(self) -> list[Task]:
         settings: GradingSettings = self.side.settings
@@ -77,7 +76,7 @@ class EnsembleFit:
         return ensemble.to(choose_device(self.side.study.device))
 
     def _train_shared(self) -> Tensors:
-        study, rng = self.side.study, self._seeded("shared")
+        study, rng = self.side.study, self.side.generator(self.name, "shared")
         ensemble = SharedEnsemble(self.side.settings, study.coverage()).to(
             choose_device(study.device)
         )
@@ -88,7 +87,11 @@ class EnsembleFit:
         return {name: value.half() for name, value in ensemble.state_dict().items()}
 
     def _train_unet(self, locations: list[int], parent: int | None) -> Tensors:
-        study, settings, rng = self.side.study, self.side.settings, self._seeded(locations[0])
+        study, settings, rng = (
+            self.side.study,
+            self.side.settings,
+            self.side.generator(self.name, locations[0]),
+        )
         network = UNet(settings.width)
         if parent is not None:
             network.load_state_dict(load_tensors(self.path(parent)), strict=False)
@@ -100,8 +103,3 @@ class EnsembleFit:
             name: value.half()
             for name, value in (learned_state(network) | {"alpha": alpha}).items()
         }
-
-    def _seeded(self, part: object) -> np.random.Generator:
-        seed = self.side.seed(self.name, part)
-        torch.manual_seed(seed)
-        return np.random.default_rng(seed)

@@ -14,12 +14,12 @@ from braingrade.bundles import BUNDLED_SEGMENTER
 from braingrade.cohort.splits import stratified_folds
 from braingrade.compute import CPU
 from braingrade.coverage import MIN_STRUCTURE_COVERAGE
+from braingrade.features.coarse import CoarseInput
 from braingrade.grading.classifier import MEMBERS, Classifier
 from braingrade.grading.classifier_training import fit_classifier
 from braingrade.grading.comparison import comparison_path, variants
 from braingrade.grading.ensemble_fitting import EnsembleFit
 from braingrade.grading.graph import Measures
-from braingrade.grading.inputs import GradingInput
 from braingrade.grading.model import GradingModel, classifier_settings, measure
 from braingrade.grading.settings import GradingSettings
 from braingrade.models import Tensors
@@ -110,7 +110,7 @@ def _assemble(side: Side) -> Tensors:
 
 def _test(side: Side) -> Tensors:
     assessments = side.assess_held_out()
-    scans = side.study.inputs(side.held_out, "grading", GradingInput)
+    scans = side.study.inputs(side.held_out, "coarse", CoarseInput)
     measures = Measures(
         torch.stack(
             [item.structure_grades for item in assessments if item.structure_grades is not None]

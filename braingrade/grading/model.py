@@ -6,10 +6,10 @@ from collections.abc import Mapping, Sequence
 import torch
 from torch import nn
 
+from braingrade.features.coarse import CoarseInput
 from braingrade.grading.classifier import Classifier
 from braingrade.grading.ensemble import Ensemble
 from braingrade.grading.graph import Measures
-from braingrade.grading.inputs import GradingInput, grading_input
 from braingrade.grading.separate import SeparateEnsemble
 from braingrade.grading.settings import GradingSettings
 from braingrade.grading.shared import SharedEnsemble
@@ -32,11 +32,11 @@ def classifier_settings(settings: GradingSettings) -> dict[str, GradingSettings]
     return variants
 
 
-def mean_map(ensembles: Sequence[Ensemble], scan: GradingInput) -> torch.Tensor:
+def mean_map(ensembles: Sequence[Ensemble], scan: CoarseInput) -> torch.Tensor:
     return torch.stack([ensemble.grade(scan) for ensemble in ensembles]).mean(0)
 
 
-def measure(grades: torch.Tensor, scan: GradingInput, age: float | None) -> Measures:
+def measure(grades: torch.Tensor, scan: CoarseInput, age: float | None) -> Measures:
     """One scan's classifier input, from its grading map at 2 mm."""
     ages = torch.tensor([torch.nan if age is None else age], dtype=torch.float32)
     return Measures(structure_means(grades, scan.labels)[None], scan.volumes[None], ages)
@@ -82,12 +82,8 @@ class GradingModel(nn.Module):
             for name, value in self.state_dict().items()
         }
 
-    @staticmethod
-    def prepare(image: torch.Tensor, labels: torch.Tensor, coverage: torch.Tensor) -> Tensors:
-        return vars(grading_input(image, labels, coverage))
-
     def assess(self, prepared: Tensors, age: float | None) -> Assessment:
-        scan = GradingInput(**prepared)
+        scan = CoarseInput(**prepared)
         grades = mean_map(list(self.ensembles), scan)  # type: ignore[arg-type]
         measures = measure(grades, scan, age)
         log_odds = {

@@ -6,8 +6,8 @@ from functools import cache
 import torch
 
 from braingrade.compute import channels_last, reduced_precision
+from braingrade.features.coarse import CoarseInput
 from braingrade.grading.ensemble import Ensemble
-from braingrade.grading.inputs import GradingInput
 from braingrade.grading.settings import GradingSettings
 from braingrade.grading.unet import UNet, learned_state
 
@@ -32,7 +32,7 @@ class SeparateEnsemble(Ensemble):
             for name, buffer in self.names.items():
                 self.get_buffer(buffer)[member] = state[name]
 
-    def grade_patches(self, scan: GradingInput) -> torch.Tensor:
+    def grade_patches(self, scan: CoarseInput) -> torch.Tensor:
         patches = self.grid.extract(scan.image.to(self.alpha), self.locations)
         size = MEMBERS_AT_ONCE[patches.device.type]
         if self.members == 1:

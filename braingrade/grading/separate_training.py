@@ -8,8 +8,8 @@ import torch.nn.functional as F
 from numpy.typing import NDArray
 
 from braingrade.compute import channels_last, reduced_precision
+from braingrade.features.coarse import CoarseInput
 from braingrade.grading.ensemble import mean_inside, sign_accuracy
-from braingrade.grading.inputs import GradingInput
 from braingrade.grading.settings import GradingSettings
 from braingrade.grading.unet import UNet
 from braingrade.imaging.geometry import Box
@@ -21,7 +21,7 @@ Groups = tuple[NDArray[np.intp], NDArray[np.intp]]  # controls, patients
 
 def train_unet(
     network: UNet,
-    scans: Sequence[GradingInput],
+    scans: Sequence[CoarseInput],
     split: tuple[Groups, Groups],
     boxes: Sequence[Box],
     settings: GradingSettings,
@@ -63,7 +63,7 @@ def train_unet(
 
 
 def mixup(
-    scans: Sequence[GradingInput], groups: Groups, boxes: Sequence[Box], rng: np.random.Generator
+    scans: Sequence[CoarseInput], groups: Groups, boxes: Sequence[Box], rng: np.random.Generator
 ) -> torch.Tensor:
     """A blend of a control's and a patient's shifted patch: image and target, ``(2, x, y, z)``."""
     box = boxes[int(rng.integers(len(boxes)))]
@@ -75,7 +75,7 @@ def mixup(
 
 
 def _example(
-    scan: GradingInput, box: Box, sign: int, shift: Sequence[int] = (0, 0, 0)
+    scan: CoarseInput, box: Box, sign: int, shift: Sequence[int] = (0, 0, 0)
 ) -> torch.Tensor:
     """The patch, and a target that is the class inside the cavity and 0 outside."""
     pair = torch.stack([scan.image[box].float(), sign * (scan.labels[box] > 0).float()])

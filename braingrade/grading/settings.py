@@ -39,6 +39,10 @@ class GradingSettings:
         least = {"locations_per_axis": 3, "inner_folds": 2, "alpha_power": 0, "learning_rate": 1e-9}
         require_at_least(self, dict.fromkeys(counts, 1) | least)
 
+    @property
+    def input_kind(self) -> str:
+        return "coarse"
+
 
 CLASSIFIER_SETTINGS = ("features", "volume_reference", "edges", "classifier", "classifier_epochs")
 

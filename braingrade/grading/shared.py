@@ -7,9 +7,9 @@ import torch
 from torch import nn
 
 from braingrade.compute import channels_last, reduced_precision
-from braingrade.grading.deviations import CHANNELS, Deviations
+from braingrade.features.coarse import CoarseInput
+from braingrade.features.deviations import CHANNELS, Deviations
 from braingrade.grading.ensemble import Ensemble
-from braingrade.grading.inputs import GradingInput
 from braingrade.grading.settings import GradingSettings
 from braingrade.imaging.filters import halve
 from braingrade.imaging.geometry import WORKING_GRID, Box, bounding_box, grid_points
@@ -71,7 +71,7 @@ class SharedEnsemble(Ensemble):
         """Each location's output layer ``(L, width + 1)``: its weights, then its bias."""
         return self.head + self.head_offsets
 
-    def grade_patches(self, scan: GradingInput) -> torch.Tensor:
+    def grade_patches(self, scan: CoarseInput) -> torch.Tensor:
         features = self.head.new_zeros(*self.grid.shape, len(self.head) - 1)
         features[self.box] = self.features(self.deviations(self.tissues(scan.maps))[None])[0]
         pairs = zip(self.locations, self.heads(), strict=True)

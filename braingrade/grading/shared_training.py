@@ -1,26 +1,24 @@
 """Train the shared ensemble: all locations at once, on balanced batches of whole scans."""
 
-import itertools
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
 
+from braingrade.features.coarse import CoarseInput
 from braingrade.grading.ensemble import mean_inside, sign_accuracy
-from braingrade.grading.inputs import GradingInput
 from braingrade.grading.shared import STEP, SharedEnsemble
-from braingrade.optimising import MuonWithAdam, warm_then_decay
+from braingrade.optimising import MuonWithAdam, balanced_batches, warm_then_decay
 
 VOXELS_PER_LOCATION = 256
-MIN_STEPS_PER_EPOCH = 20
 JITTER_MM, JITTER_SCALE = 1.5, 0.02
 WEIGHT_DECAY = 0.1
 
 
 def train_shared(
     ensemble: SharedEnsemble,
-    scans: Sequence[GradingInput],
+    scans: Sequence[CoarseInput],
     is_patient: NDArray[np.bool_],
     rng: np.random.Generator,
 ) -> None:
@@ -29,10 +27,7 @@ def train_shared(
     Squared error makes a grade the expected class, so it stays near 0 where anatomy says nothing.
     """
     settings, device = ensemble.settings, ensemble.head.device
-    pairs = max(settings.batch_size // 2, 1)
-    steps = settings.epochs * max(len(scans) // (2 * pairs), MIN_STEPS_PER_EPOCH)
-    streams = [_endless(np.flatnonzero(is_patient == wanted), rng) for wanted in (False, True)]
-    target = torch.tensor([-1.0, 1.0] * pairs, device=device)[:, None, None]
+    steps, batches = balanced_batches(is_patient, settings.epochs, settings.batch_size, rng)
     candidates = _covered_voxels(ensemble)
 
     def own_maps(index: int) -> torch.Tensor:
@@ -44,8 +39,8 @@ def train_shared(
 
     contrast = ensemble.deviations.fit(tissues, is_patient)
     optimiser = MuonWithAdam(ensemble, WEIGHT_DECAY)
-    for step in range(steps):
-        batch = [next(stream) for stream in streams * pairs]
+    for step, batch in enumerate(batches):
+        target = torch.from_numpy(2.0 * is_patient[batch] - 1).to(ensemble.head)[:, None, None]
         maps = torch.stack([_augment(own_maps(i), settings.mirror, rng) for i in batch])
         deviations = [
             ensemble.deviations(
@@ -67,7 +62,7 @@ def train_shared(
 
 @torch.no_grad()
 def weigh_locations(
-    ensemble: SharedEnsemble, scans: Sequence[GradingInput], is_patient: NDArray[np.bool_]
+    ensemble: SharedEnsemble, scans: Sequence[CoarseInput], is_patient: NDArray[np.bool_]
 ) -> None:
     """Set each location's weight from people on whom the ensemble was not trained."""
     means = []
@@ -75,10 +70,6 @@ def weigh_locations(
         cavity = ensemble.grid.extract(scan.labels[::2, ::2, ::2] > 0, ensemble.locations)
         means.append(mean_inside(ensemble.grade_patches(scan).cpu(), cavity))
     ensemble.alpha.copy_(sign_accuracy(torch.stack(means), torch.from_numpy(is_patient)))
-
-
-def _endless(indices: NDArray[np.intp], rng: np.random.Generator) -> Iterator[int]:
-    return itertools.chain.from_iterable(rng.permutation(indices) for _ in itertools.count())
 
 
 def _covered_voxels(ensemble: SharedEnsemble) -> list[NDArray[np.int64]]:

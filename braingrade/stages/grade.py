@@ -1,10 +1,11 @@
-"""Apply a model: its map, its table of grades, and its row for the predictions table."""
+"""Apply a model: its map, its table of grades or cells, and its row for the predictions table."""
 
 import dataclasses
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import torch
 
 from braingrade.bundles import Bundle, Manifest
@@ -15,11 +16,13 @@ from braingrade.derivatives.images import read_working_image, write_image
 from braingrade.derivatives.preprocessed import read_preprocessed
 from braingrade.derivatives.records import discard, is_current, record
 from braingrade.derivatives.tables import write_table
+from braingrade.features.kinds import prepare
 from braingrade.files import hash_of
 from braingrade.imaging.geometry import WORKING_GRID, Volume, carry
 from braingrade.imaging.preprocessing import Preprocessed
-from braingrade.methods import load_model
+from braingrade.methods import METHODS, bundle_settings, load_model
 from braingrade.models import WITHOUT_AGE, Assessment
+from braingrade.patchnet.model import PatchNetModel
 from braingrade.segmentation.labels import count_voxels, structure_means
 from braingrade.segmentation.stored import load_segmenter
 from braingrade.stages.job import Job, Progress
@@ -43,21 +46,20 @@ def grade_scan(
     if before.verdict.failures:
         return before
     name = held_out.name if held_out else bundle.manifest.name
-    outputs = job.files.of_model(name)
+    method, outputs = METHODS[bundle.manifest.method], job.files.of_model(name)
+    tables = {"grades": job.files.grades(name), "cells": job.files.cells(name)}
     scan_hash = hash_of(before.input_hash, job.scan.age, job.scan.age_problem)
     input_hash = hash_of(scan_hash, bundle.sha256, job.options.prevalence, held_out)
-    if is_current(outputs, input_hash):
+    if is_current([*outputs, tables[method.table]], input_hash):
         return before
     if record(outputs).get("InputHash", input_hash) != input_hash:
-        discard(job.files, outputs)
+        discard(job.files, [*tables.values(), *outputs[::-1]])
     row, grades, scan = _apply(job, bundle, name)
     if held_out:
         row |= {"model_sha256": held_out.sha256, "in_training": "false"}
         row["notes"].append(held_out.note)
     description = {
-        "Description": "From -1, like {}, to 1, like {}; NaN where not graded.".format(
-            *bundle.manifest.classes
-        ),
+        "Description": method.map_meaning.format(*bundle.manifest.classes),
         "Method": bundle.manifest.method,
         "Classes": bundle.manifest.classes,
     } | job.sources
@@ -77,17 +79,23 @@ def _apply(
     seen = record(job.files.of_preprocessing())["SourceFingerprint"] in bundle.manifest.fingerprints
     row: dict[str, Any] = {"model": name, "model_sha256": bundle.sha256}
     row["in_training"] = "true" if seen else "unknown"
-    grades = torch.full_like(scan.image, torch.nan)
+    grades, contributions = torch.full_like(scan.image, torch.nan), None
     if (missing := missing_share(scan.coverage, coverage)) > MAX_MISSING_SHARE:
         row["notes"] = [f"the scan lacks {missing:.0%} of the brain that this model needs"]
     else:
         expected = model_labels(job.files, scan, bundle.segmenter_path)
-        assessment = model.assess(model.prepare(scan.image, expected, coverage), job.scan.age)
+        prepared = prepare(bundle_settings(bundle).input_kind, scan.image, expected, coverage)
+        assessment = model.assess(prepared, job.scan.age)
         row |= _prediction(job, bundle.manifest, assessment)
         grades = assessment.working_map().where(coverage & (labels > 0), grades)
-    _write_grades(
-        job, name, grades, labels, load_segmenter(bundle.segmenter_path, device).typical_mm3
-    )
+        contributions = assessment.cell_contributions
+    if isinstance(model, PatchNetModel):
+        values = np.nan if contributions is None else contributions.double().numpy().round(4)
+        table = pd.DataFrame(model.describe_cells()).assign(contribution=values)
+        write_table(job.files.cells(name), table, job.sources)
+    else:
+        typical_mm3 = load_segmenter(bundle.segmenter_path, device).typical_mm3
+        _write_grades(job, name, grades, labels, typical_mm3)
     return row, grades, scan
 
 

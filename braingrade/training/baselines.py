@@ -12,7 +12,7 @@ from sklearn.svm import SVC
 from braingrade.cohort.calibration import Floats, fit_calibration
 from braingrade.cohort.sample import Rows, Sample
 from braingrade.cohort.splits import Split, stratified_folds
-from braingrade.grading.inputs import GradingInput
+from braingrade.features.coarse import CoarseInput
 from braingrade.imaging.geometry import every
 from braingrade.models import Tensors
 from braingrade.training.study import Study
@@ -25,7 +25,7 @@ Scorer = Callable[[Rows, Rows], Floats]  # fits on the first rows, and scores th
 def baseline_log_odds(study: Study, folds: Sequence[Split]) -> Tensors:
     """Out-of-fold, calibrated log-odds of each baseline, for every scan."""
     sample, rows = study.sample, np.arange(len(study.sample))
-    scans = study.inputs(rows, "grading", GradingInput)
+    scans = study.inputs(rows, "coarse", CoarseInput)
     volumes = np.log1p(np.stack([scan.volumes.numpy().astype(float) for scan in scans]) / 100)
     scorers = {
         "age alone": (_logistic(sample.age[:, None], sample, 1.0), ~np.isnan(sample.age)),
@@ -69,7 +69,7 @@ def _svm(gram: Floats, sample: Sample) -> Scorer:
     return score
 
 
-def _gram(scans: Sequence[GradingInput], mask: torch.Tensor) -> Floats:
+def _gram(scans: Sequence[CoarseInput], mask: torch.Tensor) -> Floats:
     """Inner products of the 2 mm images, block by block."""
     index = mask.flatten().nonzero()[:, 0]
     # Any origin gives the same SVM; one near the data keeps float32 exact enough.

@@ -17,7 +17,9 @@ HEADINGS = {
 }
 
 
-def model_card(manifest: Manifest, brain_share: float, folds: str, warnings: Sequence[str]) -> str:
+def model_card(
+    manifest: Manifest, brain_share: float, folds: str, extras: str, warnings: Sequence[str]
+) -> str:
     control, patient = map(_plain, manifest.classes)
     ages = "not known" if manifest.ages is None else "{:g} to {:g} years".format(*manifest.ages)
     results = "It was trained without cross-validation, so **its accuracy is unknown**."
@@ -27,6 +29,7 @@ def model_card(manifest: Manifest, brain_share: float, folds: str, warnings: Seq
             "the held-out people. Brackets are 95% intervals from resampling people; `metrics.tsv` "
             f"has more.\n\n{metrics_markdown(pd.DataFrame(manifest.metrics))}"
         )
+    results += f"\n\n{extras}" * bool(extras)
     limits = [
         "For research use only. It is not a medical device.",
         "The figures describe this cohort. Test the model before you use it with other scanners.",

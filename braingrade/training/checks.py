@@ -20,7 +20,7 @@ from braingrade.training.config import TrainingConfig
 
 MIN_PER_CLASS = 8  # on the training side of every fold
 SIGNIFICANT = 0.05
-METRICS, COMPARISON = "metrics.tsv", "comparison.tsv"
+METRICS = "metrics.tsv"
 UNFINISHED = ".unfinished"  # marks a bundle's folder while it is being written
 
 
@@ -39,7 +39,7 @@ def outer_folds(
 ) -> list[Split]:
     """The evaluation's folds, if there are enough people for them."""
     evaluation = config.evaluation
-    needed = max(MIN_PER_CLASS, getattr(config.settings, "inner_folds", 0))
+    needed = max(MIN_PER_CLASS, config.settings.inner_folds)
     _require(sample, max(needed, evaluation.folds), "the cohort")
     if evaluation.hold_out == "site":
         sites = [item.site for item in scans if item.site is not None]

@@ -1,11 +1,12 @@
 """What to train, and how to evaluate it."""
 
 import tomllib
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Literal
 
 from braingrade.errors import SettingsError
+from braingrade.files import file_sha256
 from braingrade.methods import METHODS
 from braingrade.settings import require_at_least, updated
 
@@ -29,11 +30,18 @@ class Evaluation:
 
 
 @dataclass(frozen=True)
+class Checkpoint:
+    path: Path = field(repr=False)  # hashes of a training go by the content
+    sha256: str
+
+
+@dataclass(frozen=True)
 class TrainingConfig:
     method: str = "grading"
     settings: Any = METHODS["grading"].presets["default"]
     evaluation: Evaluation = field(default_factory=Evaluation)
     seed: int = 0
+    checkpoint: Checkpoint | None = None  # from which the explainer starts
 
 
 def load_config(
@@ -42,6 +50,7 @@ def load_config(
     method: str = "grading",
     preset: str = "default",
     seed: int = 0,
+    explainer_weights: str | Path | None = None,
     **overrides: Any,
 ) -> TrainingConfig:
     """A preset, changed by a TOML file, and then by any setting given as a keyword."""
@@ -56,7 +65,18 @@ def load_config(
     evaluation = updated(Evaluation(), tables.get("evaluation", {}) | how)
     if evaluation.compare and method != "grading":
         raise SettingsError("Only Deep Grading has graph variants to compare.")
-    return TrainingConfig(method, settings, evaluation, seed)
+    config = TrainingConfig(method, settings, evaluation, seed)
+    return _starting_from(Path(explainer_weights), config) if explainer_weights else config
+
+
+def _starting_from(path: Path, config: TrainingConfig) -> TrainingConfig:
+    if config.method != "patchnet" or config.settings.selection != "shapley":
+        raise SettingsError("Only sMRI-PatchNet with Shapley selection has an explainer.")
+    from braingrade.patchnet.checkpoints import read_checkpoint
+
+    settings = updated(config.settings, read_checkpoint(path)[0])
+    checkpoint = Checkpoint(path.absolute(), file_sha256(path))
+    return replace(config, settings=settings, checkpoint=checkpoint)
 
 
 def _read(path: Path) -> dict[str, dict[str, Any]]:

@@ -14,8 +14,8 @@ from braingrade.bundles import Manifest, open_bundle, seal_bundle
 from braingrade.derivatives.records import record
 from braingrade.derivatives.tables import write_table
 from braingrade.files import write_bytes
-from braingrade.grading.comparison import comparison_table
 from braingrade.imaging.template import template_brain
+from braingrade.methods import METHODS
 from braingrade.segmentation.labels import LABEL_SET
 from braingrade.stages.conclude import conclude_scan
 from braingrade.stages.grade import HeldOut, grade_scan
@@ -55,7 +55,10 @@ class Publication:
         brain = template_brain()
         share = int((study.coverage() & brain).sum()) / int(brain.sum())
         folds = f"by {study.config.evaluation.hold_out} in {len(self.folds)} folds"
-        card = model_card(manifest, share, folds, checks.confounds(study.scans, study.sample))
+        extras = METHODS[manifest.method].write_extras(self.model_out, self.final, self.folds)
+        card = model_card(
+            manifest, share, folds, extras, checks.confounds(study.scans, study.sample)
+        )
         write_bytes(self.model_out / bundles.CARD, card.encode())
         write_bytes(self.model_out / bundles.SEGMENTER, bundles.BUNDLED_SEGMENTER.read_bytes())
         _write_bundle(self.model_out, self.final, manifest)
@@ -90,8 +93,6 @@ class Publication:
         )
         metrics = results.all_metrics(probabilities, study.sample)
         write_table(self.model_out / checks.METRICS, metrics)
-        if study.config.evaluation.compare:
-            write_table(self.model_out / checks.COMPARISON, comparison_table(self.folds))
         return metrics
 
     def _manifest(self, side: Side, metrics: list[dict[str, object]]) -> Manifest:

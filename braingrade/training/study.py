@@ -18,6 +18,7 @@ from braingrade.compute import choose_device
 from braingrade.derivatives.names import ScanFiles
 from braingrade.derivatives.preprocessed import read_preprocessed
 from braingrade.derivatives.records import record
+from braingrade.features.kinds import prepare
 from braingrade.files import hash_of
 from braingrade.methods import METHODS
 from braingrade.models import WITHOUT_AGE, Assessment, Model, Tensors
@@ -51,35 +52,34 @@ class Study:
     def coverage(self) -> torch.Tensor:
         return load_mask(self.coverage_path)
 
-    def cached(self, row: int, method: str) -> Path:
-        return self.coverage_path.with_name(f"{self.keys[row]}-{method}.safetensors")
+    def cached(self, row: int, kind: str) -> Path:
+        return self.coverage_path.with_name(f"{self.keys[row]}-{kind}.safetensors")
 
-    def inputs(self, rows: Rows, method: str, build: Callable[..., T]) -> Cached[T]:
-        return Cached([self.cached(row, method) for row in rows], build)
+    def inputs(self, rows: Rows, kind: str, build: Callable[..., T]) -> Cached[T]:
+        return Cached([self.cached(row, kind) for row in rows], build)
 
     def preparation(self) -> list[Task]:
-        """Tasks that fill the cache, with Deep Grading's inputs too, since baselines use them."""
-        methods = sorted({"grading", self.config.method})
+        """Tasks that fill the cache, always with coarse inputs, since baselines use them."""
+        kinds = sorted({"coarse", self.config.settings.input_kind})
         first = {key: row for row, key in reversed(list(enumerate(self.keys)))}.values()
         rows = [
-            row for row in sorted(first) if not all(self.cached(row, m).exists() for m in methods)
+            row for row in sorted(first) if not all(self.cached(row, k).exists() for k in kinds)
         ]
         tasks = [
-            Task(f"prepare_{start}", partial(self._prepare, part, methods), cost=0.5 * len(part))
+            Task(f"prepare_{start}", partial(self._prepare, part, kinds), cost=0.5 * len(part))
             for start in range(0, len(rows), SCANS_PER_TASK)
             if (part := rows[start : start + SCANS_PER_TASK])
         ]
         return [*tasks, Task(PREPARED, tuple, tuple(task.name for task in tasks), cost=0)]
 
-    def _prepare(self, rows: list[int], methods: list[str]) -> None:
+    def _prepare(self, rows: list[int], kinds: list[str]) -> None:
         device = choose_device(self.device)
         coverage = self.coverage().to(device)
         for row in rows:
             scan = read_preprocessed(self.files(row), device)
             labels = model_labels(self.files(row), scan, BUNDLED_SEGMENTER)
-            for method in methods:
-                prepared = METHODS[method].model_class.prepare(scan.image, labels, coverage)
-                save_tensors(self.cached(row, method), prepared)
+            for kind in kinds:
+                save_tensors(self.cached(row, kind), prepare(kind, scan.image, labels, coverage))
 
 
 @dataclass(frozen=True)
@@ -123,19 +123,30 @@ class Side:
         return self.study.config.settings
 
     @property
+    def recipe(self) -> object:
+        """All that shapes the model, given its people."""
+        checkpoint = self.study.config.checkpoint
+        return (self.settings, checkpoint.sha256) if checkpoint else self.settings
+
+    @property
     def weights(self) -> Path:
-        return self.path("model", self.settings)
+        return self.path("model", self.recipe)
 
     @property
     def tested(self) -> Path:
         """The held-out people's log-odds, by predictor."""
-        return self.path("tested", self.settings)
+        return self.path("tested", self.recipe)
 
     def path(self, name: str, *depends_on: object) -> Path:
         return self.folder / f"{name}-{hash_of(*depends_on)}.safetensors"
 
     def seed(self, *parts: object) -> int:
         return int(hash_of(self.study.config.seed, self.name, *parts)[:8], 16)
+
+    def generator(self, *parts: object) -> np.random.Generator:
+        """Random numbers for one task, whose networks then start from seeded weights too."""
+        torch.manual_seed(self.seed(*parts))
+        return np.random.default_rng(self.seed(*parts))
 
     def task(
         self, path: Path, compute: Callable[[], Tensors], after: Sequence[str], cost: float
@@ -150,7 +161,7 @@ class Side:
         model: Model = METHODS[method].model_class.from_weights(
             self.settings, study.coverage(), load_tensors(self.weights), choose_device(study.device)
         )
-        inputs: Cached[Tensors] = study.inputs(self.held_out, method, dict)
+        inputs: Cached[Tensors] = study.inputs(self.held_out, self.settings.input_kind, dict)
         ages = (study.scans[row].scan.age for row in self.held_out)
         return [model.assess(*pair).without_map() for pair in zip(inputs, ages, strict=True)]
 

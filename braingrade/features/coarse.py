@@ -1,4 +1,4 @@
-"""What the networks see of a scan. Training and prediction both come through here."""
+"""A scan at 2 mm, and its shares of tissue at 4 mm."""
 
 from dataclasses import dataclass
 
@@ -20,16 +20,14 @@ MAP_COUNT = 2 + len(TISSUES)
 
 
 @dataclass(frozen=True)
-class GradingInput:
+class CoarseInput:
     image: torch.Tensor  # (91, 109, 91) at 2 mm
     labels: torch.Tensor  # the same grid; 0 outside the covered cavity
     maps: torch.Tensor  # (6, 46, 55, 46) at 4 mm: shares of cavity, fluid and TISSUES
     volumes: torch.Tensor  # (133,) inside the coverage, in template mm3
 
 
-def grading_input(
-    image: torch.Tensor, labels: torch.Tensor, coverage: torch.Tensor
-) -> GradingInput:
+def coarse_input(image: torch.Tensor, labels: torch.Tensor, coverage: torch.Tensor) -> CoarseInput:
     """Reduce a standardised image and its labels, using only what lies inside ``coverage``."""
     scaled, labels = restrict(image, labels, coverage)
     # What was stripped away counts as fluid too, so that stripping changes nothing.
@@ -37,7 +35,7 @@ def grading_input(
     shares = [coverage, labels > 0, fluid, *(is_any(labels, kind) for kind in TISSUES)]
     half = torch.stack([halve(share.float()) for share in shares])
     small = every(labels, 2).contiguous()
-    return GradingInput(
+    return CoarseInput(
         (halve(scaled) / half[0].clamp(min=1e-3) * (small > 0)).half(),
         small,
         _per_covered_voxel(halve(half)).half(),

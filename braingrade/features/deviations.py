@@ -1,4 +1,4 @@
-"""The shared network's first layer: how far each place is from the training cohort's usual.
+"""A first layer: how far each place is from the training cohort's usual.
 
 Fed raw anatomy, a network spends a small cohort on learning that anatomy, and overlooks a change
 in one structure. This layer is fitted in closed form instead. It gives z-scores of the tissue
@@ -13,7 +13,7 @@ import torch
 from numpy.typing import NDArray
 from torch import nn
 
-from braingrade.grading.inputs import MAP_COUNT
+from braingrade.features.coarse import MAP_COUNT
 from braingrade.imaging.filters import gaussian
 
 TISSUE_COUNT = MAP_COUNT - 1
@@ -45,6 +45,11 @@ class Deviations(nn.Module):
         result = result.unflatten(1, self.inside.shape)
         result[-1] = 2 * gaussian(result[-2], 2.0)
         return result
+
+    def evidence(self, tissues: torch.Tensor, weight: torch.Tensor | None = None) -> torch.Tensor:
+        """The weighted z-scores alone, summed over the tissues: positive where like a patient."""
+        evidence = (self.z_scores(tissues) * (self.fitted[2] if weight is None else weight)).sum(0)
+        return evidence.new_zeros(self.inside.shape).masked_scatter_(self.inside, evidence)
 
     def z_scores(self, tissues: torch.Tensor) -> torch.Tensor:
         return ((self._smooth(tissues) - self.fitted[0]) / self.fitted[1]).clamp(-MAX_Z, MAX_Z)

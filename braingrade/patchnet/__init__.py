@@ -1,0 +1,1 @@
+"""sMRI-PatchNet: Shapley values choose cells of the brain, and a network reads them."""
