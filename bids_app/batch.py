@@ -12,10 +12,10 @@ from pathlib import Path
 
 from bids_app.discovery import Finding
 from bids_app.display import progress
-from bids_app.exits import Exit, NothingSelectedError
+from bids_app.exits import Exit
 from bids_app.resources import plan_workers
 from braingrade.derivatives.dataset import start_dataset
-from braingrade.errors import SettingsError
+from braingrade.errors import NothingSelectedError, SettingsError
 from braingrade.stages.job import Job, Options, Outcome
 from braingrade.tasks import Task, run_tasks
 

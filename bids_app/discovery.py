@@ -13,9 +13,9 @@ from typing import Any, Literal
 from bids import BIDSLayout, BIDSLayoutIndexer
 from bids.layout import Query
 
-from bids_app.exits import NotBidsError, NothingSelectedError
+from bids_app.exits import NotBidsError
 from braingrade.cohort.phenotypes import Phenotypes
-from braingrade.errors import SettingsError, TableError, UnusableScanError
+from braingrade.errors import NothingSelectedError, SettingsError, TableError, UnusableScanError
 from braingrade.scan import SPACE, Scan
 
 SKIPPED_ENTITIES = {"ce": "contrast-enhanced", "chunk": "only a chunk of the head"}
@@ -33,9 +33,9 @@ class Finding:
 
 def find_scans(args: Namespace, phenotypes: Phenotypes) -> list[Finding]:
     """A finding for each selected T1w file, and for each selected participant without one."""
-    _check_dataset(args.bids_dir, args.skip_bids_validation)
+    check_dataset(args.bids_dir, args.skip_bids_validation)
     folders = _participant_folders(args.bids_dir, args.participant_label)
-    sessions = {label.removeprefix("ses-") for label in args.session_label or []}
+    sessions = set(args.session_label or [])
     everything, selected = _query(args.bids_dir, folders, _read_filter(args.bids_filter_file))
     findings = [_judge(path, args.bids_dir) for path in selected]
     if sessions:
@@ -59,7 +59,7 @@ def find_scans(args: Namespace, phenotypes: Phenotypes) -> list[Finding]:
     return sorted(described, key=lambda finding: finding.source)
 
 
-def _check_dataset(root: Path, lenient: bool) -> None:
+def check_dataset(root: Path, lenient: bool) -> None:
     if not root.is_dir():
         raise NotBidsError(f"{root} is not a folder.")
     if lenient:
@@ -83,7 +83,7 @@ def _participant_folders(root: Path, labels: list[str] | None) -> set[str]:
             for entry in os.scandir(root)
             if entry.name.startswith("sub-") and entry.is_dir()
         }
-    names = {f"sub-{label.removeprefix('sub-').rstrip('/')}" for label in labels}
+    names = {f"sub-{label}" for label in labels}
     if absent := sorted(name for name in names if "/" in name or not (root / name).is_dir()):
         raise NothingSelectedError(f"{root} has no {', '.join(absent)}.")
     return names

@@ -17,7 +17,3 @@ class Exit(IntEnum):
 
 class NotBidsError(BraingradeError):
     """The input folder is not a BIDS dataset."""
-
-
-class NothingSelectedError(BraingradeError):
-    """No scan matches the selection."""

@@ -7,9 +7,9 @@ from collections.abc import Sequence
 from concurrent.futures import BrokenExecutor
 from importlib import import_module
 
-from bids_app.exits import Exit, NotBidsError, NothingSelectedError
+from bids_app.exits import Exit, NotBidsError
 from bids_app.parser import parse
-from braingrade.errors import BraingradeError
+from braingrade.errors import BraingradeError, NothingSelectedError
 
 logger = logging.getLogger(__name__)
 

@@ -11,16 +11,15 @@ from bids_app.exits import Exit
 from braingrade import __version__
 
 # The options that belong to some levels only; elsewhere they would be ignored silently.
-LEVELS_OF = {
-    "model": ("participant",),
-    "preprocess_only": ("participant",),
-    "prevalence": ("participant",),
-    **dict.fromkeys(
-        ["model_out", "test_model", "method", "preset", "config", "folds", "hold_out", "compare",
-         "labels", "label_column", "classes", "site_column", "horizon_months", "exclude",
-         "explainer_weights"],
-        ("train",),
-    ),
+OPTIONS_OF = {
+    ("participant",): ["model", "preprocess_only", "prevalence"],
+    ("train",): ["model_out", "test_model", "method", "preset", "config", "folds", "hold_out",
+                 "compare", "explainer_weights"],
+    ("group",): ["covariates"],
+    ("participant", "train"): ["dry_run", "preproc", "segmentation", "norms"],
+    ("participant", "group"): ["reports_only"],
+    ("train", "group"): ["labels", "label_column", "classes", "site_column", "horizon_months",
+                         "exclude"],
 }  # fmt: skip
 
 
@@ -32,7 +31,7 @@ class _Parser(argparse.ArgumentParser):
 def build_parser() -> argparse.ArgumentParser:
     parser = _Parser(
         prog="braingrade",
-        usage="%(prog)s BIDS_DIR OUT_DIR {participant,train} [options]",
+        usage="%(prog)s BIDS_DIR OUT_DIR {participant,group,train} [options]",
         description="Find the signature of Alzheimer's disease in T1-weighted MRI. "
         "For research use only; not a medical device.",
         epilog="Exit codes: 0 done; 65 some scans failed, and the others are complete; 70 a crash, "
@@ -47,12 +46,17 @@ def build_parser() -> argparse.ArgumentParser:
         help="a BIDS dataset, raw or in the working space",
     )
     add("out_dir", metavar="OUT_DIR", type=_path, help="where the derivatives go")
-    add("level", choices=["participant", "train"], help="process scans, or train a model on them")
+    add(
+        "level",
+        choices=["participant", "group", "train"],
+        help="process scans, sum up their results, or train a model",
+    )
     add("--version", action="version", version=f"braingrade {__version__}")
     add("-v", "--verbose", action="count", default=0, help="show tracebacks and each training task")
     _add_selection(parser.add_argument_group("selecting scans").add_argument)
     _add_processing(parser.add_argument_group("processing").add_argument)
     _add_training(parser.add_argument_group("train level").add_argument)
+    _add_labels(parser.add_argument_group("train and group levels").add_argument)
     _add_resources(parser.add_argument_group("resources").add_argument)
     return parser
 
@@ -60,9 +64,11 @@ def build_parser() -> argparse.ArgumentParser:
 def parse(argv: Sequence[str] | None = None) -> argparse.Namespace:
     parser = build_parser()
     args = parser.parse_args(sys.argv[1:] if argv is None else argv)
-    for name, levels in LEVELS_OF.items():
-        if args.level not in levels and getattr(args, name) != parser.get_default(name):
-            parser.error(f"--{name.replace('_', '-')} belongs to the {' and '.join(levels)} level")
+    for levels, names in OPTIONS_OF.items():
+        for name in names:
+            if args.level not in levels and getattr(args, name) != parser.get_default(name):
+                option = name.replace("_", "-")
+                parser.error(f"--{option} belongs to the {' and '.join(levels)} level")
     if args.level == "train" and (args.model_out is None) == (args.test_model is None):
         parser.error("train needs either --model-out DIR or --test-model NAME_OR_DIR")
     return args
@@ -73,8 +79,20 @@ Add = Callable[..., object]
 
 def _add_selection(add: Add) -> None:
     many = {"nargs": "+", "action": "extend", "metavar": "LABEL"}
-    add("--participant-label", "--participant_label", **many, help="with or without sub-")
-    add("--session-label", "--session_label", **many, help="with or without ses-")
+    add(
+        "--participant-label",
+        "--participant_label",
+        **many,
+        type=_label("sub-"),
+        help="with or without sub-",
+    )
+    add(
+        "--session-label",
+        "--session_label",
+        **many,
+        type=_label("ses-"),
+        help="with or without ses-",
+    )
     add("--bids-filter-file", type=_path, metavar="FILE", help='JSON such as {"t1w": {"run": 1}}')
     add(
         "--skip-bids-validation",
@@ -97,6 +115,7 @@ def _add_processing(add: Add) -> None:
         "--preproc", choices=["fast", "ants"], help="default: that of earlier results, or the model"
     )
     add("--preprocess-only", action="store_true", help="stop after the segmentation and volumes")
+    add("--reports-only", action="store_true", help="only write the pages of finished scans again")
     add("--prevalence", type=float, default=0.5, metavar="P", help="assumed by probabilities (0.5)")
     add(
         "--segmentation",
@@ -122,12 +141,14 @@ def _add_training(add: Add) -> None:
     add("--folds", type=int, metavar="K", help="for cross-validation (5); 0 for none")
     add("--hold-out", choices=["person", "site"], help="what the folds hold out (person)")
     add("--compare", action="store_true", help="compare features, edges and classifiers")
+
+
+def _add_labels(add: Add) -> None:
     add("--labels", type=_path, metavar="FILE.tsv", help="a table that overrides the dataset's")
-    add("--label-column", default="diagnosis", metavar="COLUMN", help="default: diagnosis")
+    add("--label-column", metavar="COLUMN", help="default: diagnosis")
     add(
         "--classes",
         nargs=2,
-        default=["CN", "AD"],
         metavar=("CONTROL", "PATIENT"),
         help="default: CN AD",
     )
@@ -139,6 +160,7 @@ def _add_training(add: Add) -> None:
         metavar="N",
         help="for sMCI and pMCI (36)",
     )
+    add("--covariates", nargs="*", metavar="COLUMN", help="of group comparisons (age sex)")
     add("--exclude", nargs="+", action="extend", metavar="NAME_OR_FILE",
         help="participants or scans to leave out, or a file with one on each line")  # fmt: skip
 
@@ -150,6 +172,10 @@ def _add_resources(add: Add) -> None:
     add("--device", type=_device, default="auto", help="auto, cpu, cuda or cuda:N")
     add("--seed", type=_seed, default=0, help="for training; predictions never vary (0)")
     add("-w", "--work-dir", type=_path, metavar="DIR", help="default: hidden folders in OUT_DIR")
+
+
+def _label(prefix: str) -> Callable[[str], str]:
+    return lambda text: text.removeprefix(prefix).rstrip("/")
 
 
 def _path(text: str) -> Path:

@@ -1,17 +1,46 @@
 """The participant level."""
 
+import logging
 from argparse import Namespace
+from collections.abc import Sequence
+from functools import partial
 
 from bids_app.batch import options_from, print_plan, process_all
-from bids_app.discovery import find_scans
+from bids_app.discovery import Finding, find_scans
+from bids_app.display import progress
 from bids_app.exits import Exit
+from bids_app.resources import plan_workers
 from braingrade.bundles import DEFAULT_MODEL
 from braingrade.cohort.phenotypes import Phenotypes
 from braingrade.derivatives.dataset import check_output_folder
+from braingrade.errors import NothingSelectedError
+from braingrade.stages.job import Job, Options
+from braingrade.stages.report import report_scan
+from braingrade.tasks import Task, run_tasks
+
+logger = logging.getLogger(__name__)
 
 
 def run(args: Namespace) -> Exit:
     findings = find_scans(args, Phenotypes(args.bids_dir))
     check_output_folder(args.out_dir, args.bids_dir)
     options = options_from(args, [] if args.preprocess_only else args.model or [DEFAULT_MODEL])
-    return print_plan(findings) if args.dry_run else process_all(args, findings, options)
+    if args.dry_run:
+        return print_plan(findings)
+    return (_write_reports if args.reports_only else process_all)(args, findings, options)
+
+
+def _write_reports(args: Namespace, findings: Sequence[Finding], options: Options) -> Exit:
+    jobs = [Job(finding.scan, args.out_dir, options) for finding in findings if finding.scan]
+    tasks = [
+        Task(job.scan.source, partial(report_scan, job, again=True))
+        for job in jobs
+        if job.files.qc.exists()
+    ]
+    if not tasks:
+        raise NothingSelectedError(f"{args.out_dir} holds no results of the selected scans.")
+    with progress("Reports", len(tasks)) as advance:
+        for _ in run_tasks(tasks, plan_workers(args, len(tasks))):
+            advance(1)
+    logger.info("%d pages written; %d scans have no results.", len(tasks), len(jobs) - len(tasks))
+    return Exit.DONE

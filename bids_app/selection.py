@@ -6,38 +6,41 @@ from collections.abc import Collection, Sequence
 from pathlib import Path
 
 from bids_app.discovery import Finding
-from bids_app.exits import NothingSelectedError
 from braingrade.cohort.labels import LabelledScan, Labelling, describe_counts, label_scans
 from braingrade.cohort.phenotypes import Phenotypes
-from braingrade.errors import SettingsError
+from braingrade.errors import NothingSelectedError, SettingsError
 from braingrade.scan import Scan
 
 logger = logging.getLogger(__name__)
 
 
-def without_excluded(findings: Sequence[Finding], entries: Sequence[str] | None) -> list[Finding]:
+def excluded(sources: Sequence[str], entries: Sequence[str] | None) -> set[str]:
     """An entry is a participant, the start of a scan's name, or a file with one on each line."""
     names = {_normalised(name) for entry in entries or [] for name in _listed(entry)}
-    matches = [names & _starts(Path(finding.source).name) for finding in findings]
-    if unmatched := names.difference(*matches):
+    matches = {source: names & _starts(Path(source).name) for source in sources}
+    if unmatched := names.difference(*matches.values()):
         logger.warning("--exclude names no selected scan: %s", ", ".join(sorted(unmatched)))
-    return [
-        Finding(finding.source, "skip", "excluded") if matched else finding
-        for finding, matched in zip(findings, matches, strict=True)
-    ]
+    return {source for source, matched in matches.items() if matched}
+
+
+def without_excluded(findings: Sequence[Finding], entries: Sequence[str] | None) -> list[Finding]:
+    gone = excluded([finding.source for finding in findings], entries)
+    return [Finding(f.source, "skip", "excluded") if f.source in gone else f for f in findings]
+
+
+def labelling(args: Namespace) -> Labelling:
+    column, classes = args.label_column or Labelling.column, args.classes or Labelling.classes
+    return Labelling(column, (classes[0], classes[1]), args.site_column, args.horizon_months)
 
 
 def labelled(
     args: Namespace, findings: Sequence[Finding], phenotypes: Phenotypes
 ) -> list[LabelledScan]:
-    labelling = Labelling(
-        args.label_column, tuple(args.classes), args.site_column, args.horizon_months
-    )
-    scans, others = label_scans(scans_of(findings), phenotypes, labelling)
+    scans, others = label_scans(scans_of(findings), phenotypes, labelling(args))
     if others:
         logger.warning(
             "Left out, as their %s is neither class: %s.",
-            args.label_column,
+            labelling(args).column,
             describe_counts(others),
         )
     return scans

@@ -46,7 +46,9 @@ def _train(args: Namespace, findings: list[Finding], phenotypes: Phenotypes) -> 
     from braingrade.training.flow import Request, plan_training, work_folder
 
     options = options_from(args, [])
-    request = Request(scans, tuple(args.classes), args.out_dir, args.model_out, config, options)
+    request = Request(
+        scans, selection.labelling(args).classes, args.out_dir, args.model_out, config, options
+    )
     request.check()
     findings = selection.only(findings, {item.scan for item in scans})
     if args.dry_run:
@@ -63,7 +65,7 @@ def _train(args: Namespace, findings: list[Finding], phenotypes: Phenotypes) -> 
 def _test(args: Namespace, findings: list[Finding], phenotypes: Phenotypes) -> Exit:
     from braingrade.training.external import check_class_order, score_predictions
 
-    check_class_order(open_bundle(args.test_model), args.classes)
+    check_class_order(open_bundle(args.test_model), selection.labelling(args).classes)
     scans, options = (
         selection.labelled(args, findings, phenotypes),
         options_from(args, [args.test_model]),
@@ -74,7 +76,7 @@ def _test(args: Namespace, findings: list[Finding], phenotypes: Phenotypes) -> E
     if (code := process_all(args, findings, options)) != Exit.CRASH:
         _report(
             score_predictions(
-                open_bundle(args.test_model), scans, args.out_dir, tuple(args.classes)
+                open_bundle(args.test_model), scans, args.out_dir, selection.labelling(args).classes
             )
         )
         logger.info("The tables are in %s.", args.out_dir / "training")
@@ -85,7 +87,10 @@ def _fit_norms(args: Namespace, findings: list[Finding], phenotypes: Phenotypes)
     from braingrade.training.norms import check_controls, controls_of, write_norms
 
     controls = controls_of(
-        selection.scans_of(findings), phenotypes, args.label_column, args.classes[0]
+        selection.scans_of(findings),
+        phenotypes,
+        selection.labelling(args).column,
+        selection.labelling(args).classes[0],
     )
     check_controls(controls, args.model_out)
     findings = selection.only(findings, set(controls))

@@ -9,6 +9,7 @@ if TYPE_CHECKING:
     from braingrade.cohort.labels import LabelledScan, Labelling, label_scans
     from braingrade.cohort.phenotypes import Phenotypes
     from braingrade.errors import BraingradeError
+    from braingrade.group.flow import GroupOptions, summarise_group
     from braingrade.scan import Scan
     from braingrade.stages.flow import process_scan
     from braingrade.stages.job import Options, Outcome
@@ -19,6 +20,7 @@ if TYPE_CHECKING:
 # Imported on first use, since torch takes seconds.
 _MODULES = {
     "BraingradeError": "errors",
+    "GroupOptions": "group.flow",
     "LabelledScan": "cohort.labels",
     "Labelling": "cohort.labels",
     "Options": "stages.job",
@@ -30,11 +32,12 @@ _MODULES = {
     "label_scans": "cohort.labels",
     "load_config": "training.config",
     "process_scan": "stages.flow",
+    "summarise_group": "group.flow",
     "train": "training.flow",
 }
-__all__ = ["BraingradeError", "LabelledScan", "Labelling", "Options", "Outcome", "Phenotypes",
-           "Scan", "TrainingConfig", "evaluate_model", "label_scans", "load_config",
-           "process_scan", "train"]  # fmt: skip
+__all__ = ["BraingradeError", "GroupOptions", "LabelledScan", "Labelling", "Options", "Outcome",
+           "Phenotypes", "Scan", "TrainingConfig", "evaluate_model", "label_scans", "load_config",
+           "process_scan", "summarise_group", "train"]  # fmt: skip
 
 
 def __getattr__(name: str) -> object:

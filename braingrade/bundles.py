@@ -21,6 +21,8 @@ WEIGHTS, COVERAGE, SEGMENTER = (
 BUNDLED_SEGMENTER = BUNDLED / "segmenter" / SEGMENTER
 BUNDLED_NORMS = BUNDLED / "segmenter" / "norms.json"
 NAME = re.compile(r"[a-zA-Z0-9]+")
+OUT_OF_FOLD = "oof"  # ends the name of a model's out-of-fold results
+MODEL, AGELESS_MODEL, AGE_ALONE = "model", "model without age", "age alone"  # among its metrics
 AGE_MARGIN = 5
 AGE_CAP = 89  # datasets report anyone older as 89
 
@@ -44,6 +46,19 @@ class Manifest:
     request_hash: str  # tells a repeated command from one that would replace the model
     checksums: dict[str, str] = dataclasses.field(default_factory=dict)
     format_version: int = FORMAT_VERSION
+
+    def summary(self, without_age: bool) -> dict[str, Any]:
+        """How the classifier that answered did when tested. Reports need no bundle, given this."""
+        tested: dict[str, dict[str, Any]] = {}
+        for row in self.metrics:
+            figures = {name: row[name] for name in ("value", "ci_low", "ci_high")}
+            tested.setdefault(row["predictor"], {})[row["metric"]] = figures
+        return {
+            "People": self.people,
+            "Ages": self.ages,
+            "Tested": (without_age and tested.get(AGELESS_MODEL)) or tested.get(MODEL),
+            "AgeAloneAuc": tested.get(AGE_ALONE, {}).get("auc"),
+        }
 
     def age_objection(self, age: float | None) -> str | None:
         """Why the model must not give a probability at this age."""

@@ -23,3 +23,7 @@ class CohortError(BraingradeError):
 
 class SettingsError(BraingradeError):
     """An option or a configuration file is wrong."""
+
+
+class NothingSelectedError(BraingradeError):
+    """No scan matches the selection."""

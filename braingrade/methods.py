@@ -30,6 +30,7 @@ class Method:
     class_name: str
     presets: Mapping[str, Any]
     table: Literal["grades", "cells"]  # what it writes for each scan, beside its map
+    map_limit: float  # the end of its map's colour scale
     map_meaning: str  # a format for the two classes
 
     @property
@@ -48,11 +49,11 @@ class Method:
 
 METHODS = {
     "grading": Method(
-        "Deep Grading", "grading", "GradingModel", grading.PRESETS, "grades",
+        "Deep Grading", "grading", "GradingModel", grading.PRESETS, "grades", 1.0,
         "From -1, like {}, to 1, like {}; NaN where not graded.",
     ),
     "patchnet": Method(
-        "sMRI-PatchNet", "patchnet", "PatchNetModel", patchnet.PRESETS, "cells",
+        "sMRI-PatchNet", "patchnet", "PatchNetModel", patchnet.PRESETS, "cells", 0.5,
         "Each cell's contribution to the log-odds, negative for {} and positive for {}; "
         "NaN outside the model's cells.",
     ),

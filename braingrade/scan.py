@@ -76,6 +76,16 @@ class Scan:
         return (self.folder / self.path.name).as_posix()
 
     @property
+    def identity(self) -> dict[str, str | None]:
+        """The first columns of a table with many scans."""
+        session = self.session and f"ses-{self.session}"
+        return {
+            "participant_id": f"sub-{self.participant}",
+            "session_id": session,
+            "source": self.source,
+        }
+
+    @property
     def is_registered(self) -> bool:
         return self.entities.get("space") == SPACE
 

@@ -14,6 +14,7 @@ from braingrade.bundles import open_bundle
 from braingrade.stages.conclude import conclude_scan
 from braingrade.stages.grade import grade_scan
 from braingrade.stages.preprocess import preprocess_scan
+from braingrade.stages.report import report_scan
 from braingrade.stages.segment import segment_scan
 
 
@@ -58,6 +59,14 @@ class Grade(_Stage):
 class Conclude(_Stage):
     def compute(self) -> object:
         return conclude_scan(self.inputs.job, self.inputs.progress)
+
+
+class Report(_Stage):
+    """Hands on the outcome that it is given."""
+
+    def compute(self) -> object:
+        report_scan(self.inputs.job)
+        return self.inputs.progress
 
 
 class _TaskInputs(DynamicTraitedSpec, BaseInterfaceInputSpec):

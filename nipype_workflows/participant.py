@@ -8,11 +8,11 @@ from nipype import IdentityInterface, Node, Workflow
 
 from braingrade.stages.job import Job, Outcome
 from nipype_workflows.engine import configure
-from nipype_workflows.interfaces import Conclude, Grade, Preprocess, Segment
+from nipype_workflows.interfaces import Conclude, Grade, Preprocess, Report, Segment
 
 
 def init_scan_wf(*, models: tuple[str | Path, ...], name: str = "scan_wf") -> Workflow:
-    """Preprocess, segment, grade with each model, and conclude.
+    """Preprocess, segment, grade with each model, conclude, and report.
 
     It takes ``inputnode.job``, and gives ``outputnode.outcome``.
     """
@@ -23,6 +23,7 @@ def init_scan_wf(*, models: tuple[str | Path, ...], name: str = "scan_wf") -> Wo
         Node(Segment(), name="segment"),
         *(Node(Grade(model=str(model)), name=f"grade_{n}") for n, model in enumerate(models)),
         Node(Conclude(), name="conclude"),
+        Node(Report(), name="report"),
     ]
     workflow = Workflow(name)
     workflow.connect([(inputnode, stage, [("job", "job")]) for stage in stages])
@@ -38,5 +39,5 @@ def run_scan_wf(job: Job, work_dir: Path) -> Outcome:
     with tempfile.TemporaryDirectory(prefix=f".work-{job.scan.stem}-", dir=work_dir) as folder:
         configure(workflow, Path(folder))
         graph = workflow.run(plugin="Linear")
-        outcome: Outcome = next(n for n in graph if n.name == "conclude").result.outputs.result
+        outcome: Outcome = next(n for n in graph if n.name == "report").result.outputs.result
     return outcome

@@ -1,4 +1,5 @@
 import json
+import os
 import subprocess
 import sys
 from pathlib import Path
@@ -6,8 +7,16 @@ from pathlib import Path
 import nibabel as nib
 import numpy as np
 import pandas as pd
+import pytest
 
 MNI = "space-MNI152NLin2009aSym"
+BOTH_MODELS = ("--model", "oasis1grading", "oasis1patchnet")
+
+
+def require(available, reason):
+    """Skip visibly, except in CI, where every test must run."""
+    if not available:
+        (pytest.fail if os.environ.get("CI") else pytest.skip)(reason)
 
 
 def command(name, *arguments):

@@ -9,40 +9,20 @@ from bids import BIDSLayout
 from scipy import ndimage
 
 import braingrade
-from braingrade.simulation import SimulatedPerson, simulate_head
-from tests.helpers import MNI, anat, command, dataset, qc, save, table, validator_errors, voxels
+from tests.helpers import (
+    BOTH_MODELS,
+    MNI,
+    anat,
+    command,
+    qc,
+    save,
+    table,
+    validator_errors,
+    voxels,
+)
 
 GRADES, VOLUMES = "seg-braincolor_desc-oasis1grading_grades.tsv", "seg-braincolor_morph.tsv"
 LABELS, MAP = "seg-braincolor_dseg.nii.gz", "desc-oasis1grading_statmap.nii.gz"
-AGES = "participant_id\tage\tsex\nleft\t70\tF\nreordered\t70\tF\nhealthy\tn/a\tM\ncut\t70\tF\n"
-
-
-@pytest.fixture(scope="module")
-def bids(tmp_path_factory):
-    root = dataset(tmp_path_factory.mktemp("participant") / "my data [1]", participants=AGES)
-    for label, atrophy in (("left", (1.0, 0.0)), ("healthy", (0.0, 0.0))):
-        head, _ = simulate_head(SimulatedPerson(70, "F", atrophy, seed=1))
-        save(anat(root, label), head.data.short(), head.affine)
-    reordered = nib.load(anat(root, "left")).as_reoriented([[2, -1], [0, 1], [1, -1]])
-    save(anat(root, "reordered"), reordered.dataobj, reordered.affine)
-    anat(root, "cut").parent.mkdir(parents=True)
-    anat(root, "cut").write_bytes(anat(root, "left").read_bytes()[:1_000_000])
-    return root
-
-
-@pytest.fixture(scope="module")
-def finished(bids):
-    return command("braingrade", bids, bids.parent / "out", "participant", "--omp-nthreads", 1)
-
-
-@pytest.fixture(scope="module")
-def out(bids, finished):
-    return bids.parent / "out"
-
-
-@pytest.fixture
-def copy(out, tmp_path):
-    return shutil.copytree(out, tmp_path / "out")
 
 
 def times(folder):
@@ -145,7 +125,7 @@ def test_the_row_says_which_classifier_answered(out):
 def test_a_second_run_gives_the_same_files_with_other_threads(bids, out, tmp_path):
     assert (
         command(
-            "braingrade", bids, tmp_path, "participant", "--participant-label", "left"
+            "braingrade", bids, tmp_path, "participant", "--participant-label", "left", *BOTH_MODELS
         ).returncode
         == 0
     )
@@ -240,7 +220,8 @@ def test_results_outlast_an_input_that_is_absent_for_a_while(bids, out, copy, tm
 
 def test_hardware_without_bfloat16_gives_nearly_the_same_results(bids, out, tmp_path, monkeypatch):
     monkeypatch.setattr("braingrade.compute.has_bfloat16", lambda device: False)
-    braingrade.process_scan(braingrade.Scan(anat(bids, "left"), 70, "F"), tmp_path)
+    options = braingrade.Options(models=BOTH_MODELS[1:])
+    braingrade.process_scan(braingrade.Scan(anat(bids, "left"), 70, "F"), tmp_path, options)
     for ending, column in ((GRADES, "grade"), ("predictions.tsv", "probability")):
         full, reduced = (table(anat(root, "left", ending))[column] for root in (tmp_path, out))
         np.testing.assert_allclose(full, reduced, atol=0.02)

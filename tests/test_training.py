@@ -16,10 +16,11 @@ from sklearn.metrics import roc_auc_score
 
 import braingrade
 from braingrade.bundles import open_bundle
+from braingrade.cohort.labels import sample_of
 from braingrade.errors import CohortError, SettingsError
 from braingrade.imaging.geometry import WORKING_GRID, resample
 from braingrade.simulation import SimulatedPerson, simulate_head
-from braingrade.training.checks import confounds, sample_of
+from braingrade.training.checks import confounds
 from braingrade.weights import load_tensors
 from tests.helpers import MNI, anat, command, dataset, save, table, validator_errors, voxels
 from tests.test_patchnet import medicalnet

@@ -22,7 +22,10 @@ def logistic_line(scores: Floats, targets: Floats, weights: Floats) -> Floats:
             "...n,ni,nj->...ij", weights * p * (1 - p), design, design, optimize=True
         )
         gradient = (weights * (targets - p)) @ design
-        line += np.linalg.solve(curvature + 1e-9 * np.eye(2), gradient[..., None])[..., 0]
+        step = np.linalg.solve(curvature + 1e-9 * np.eye(2), gradient[..., None])[..., 0]
+        line += step
+        if np.abs(step).max() < 1e-8:
+            break
     slope = line[..., 0] / scale
     return np.stack([slope, line[..., 1] - slope * scores.mean()], -1)
 

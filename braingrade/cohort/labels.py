@@ -4,8 +4,11 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+import numpy as np
+
 from braingrade.cohort.phenotypes import Phenotypes
 from braingrade.cohort.progression import HORIZON_MONTHS, PROGRESSION_CLASSES, progression
+from braingrade.cohort.sample import Sample
 from braingrade.errors import CohortError
 from braingrade.scan import Scan
 
@@ -47,6 +50,21 @@ def label_scans(
             found = describe_counts(Counter(value or "n/a" for value in values))
             raise CohortError(f"No scan has {labelling.column} {name!r}. The values are: {found}.")
     return labelled, others
+
+
+def sample_of(scans: Sequence[LabelledScan], fingerprints: Sequence[str] = ()) -> Sample:
+    """IDs that share an image are one person, so that a copy cannot cross a split."""
+    person = np.unique([item.scan.participant for item in scans], return_inverse=True)[1]
+    owners: dict[str, int] = {}
+    for row, fingerprint in enumerate(fingerprints):
+        person[person == person[row]] = person[owners.setdefault(fingerprint, row)]
+    ages = [np.nan if item.scan.age is None else item.scan.age for item in scans]
+    return Sample(person, np.array([item.is_patient for item in scans], bool), np.array(ages))
+
+
+def reverses(classes: Sequence[str], own: Sequence[str]) -> bool:
+    """Whether ``classes`` has one of a model's ``own`` on the other side."""
+    return any(canonical(a) == canonical(b) for a, b in zip(classes, own[::-1], strict=True))
 
 
 def describe_counts(counts: Counter[str]) -> str:

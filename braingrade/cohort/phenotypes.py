@@ -34,6 +34,7 @@ class Phenotypes:
         self.columns: dict[str, None] = {}  # of every table read so far, in order
         self._extra_columns: list[str] = []
         self._table = cache(self._read)
+        self._sessions_by_person = cache(self._index_sessions)
         if extra_table is not None and not Path(extra_table).is_file():
             raise TableError(f"{extra_table} does not exist.")
 
@@ -88,10 +89,16 @@ class Phenotypes:
         own = self._table(self._sessions_table(participant), ("session_id",))
         visits = {key[0]: row for key, row in own.items()}
         for path in (self.root / "participants.tsv", self.extra_table):
-            for key, row in self._table(path, PERSON_AND_SESSION).items():
-                if key[0] == participant and key[1:] and key[1]:
-                    visits[key[1]] = visits.get(key[1], {}) | row
+            for session, row in self._sessions_by_person(path).get(participant, {}).items():
+                visits[session] = visits.get(session, {}) | row
         return visits
+
+    def _index_sessions(self, path: Path | None) -> dict[str, dict[str, Row]]:
+        index: dict[str, dict[str, Row]] = {}
+        for key, row in self._table(path, PERSON_AND_SESSION).items():
+            if key[1:] and key[1]:
+                index.setdefault(key[0], {})[key[1]] = row
+        return index
 
     def _rows(self, scan: Scan) -> Iterator[tuple[Path, Row]]:
         session = scan.session or ""

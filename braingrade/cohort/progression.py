@@ -12,6 +12,11 @@ PROGRESSION_CLASSES = {"pmci": "pMCI", "smci": "sMCI"}
 MCI = {"mci", "emci", "lmci"}
 DEMENTIA = {"ad", "dementia"}
 DAYS_PER_MONTH = 365.25 / 12
+CLOCKS = {  # columns, and how each is read as months
+    "months": lambda text: float(text.replace(",", ".")),
+    "acq_time": lambda text: date.fromisoformat(text[:10]).toordinal() / DAYS_PER_MONTH,
+    "age": lambda text: 12 * parse_age(text),
+}
 
 
 def progression(
@@ -28,7 +33,7 @@ def progression(
     diagnoses = {name: row[column].casefold() for name, row in visits.items() if column in row}
     if session not in diagnoses or diagnoses[session] not in MCI or len(diagnoses) < 2:
         return None
-    months = _months({name: visits[name] for name in diagnoses})
+    months = visit_months({name: visits[name] for name in diagnoses})
     course = sorted((round(months[name] - months[session], 1), d) for name, d in diagnoses.items())
     if course[0][0] < 0:
         return None
@@ -41,17 +46,12 @@ def progression(
     return None
 
 
-def _months(visits: dict[str, Row]) -> dict[str, float]:
+def visit_months(visits: dict[str, Row]) -> dict[str, float]:
     """Each visit's time, by the first clock that all of them have."""
     by_label = {name: months_in_label(name) for name in visits}
     if None not in by_label.values():
         return {name: month or 0.0 for name, month in by_label.items()}
-    clocks = {
-        "months": lambda text: float(text.replace(",", ".")),
-        "acq_time": lambda text: date.fromisoformat(text[:10]).toordinal() / DAYS_PER_MONTH,
-        "age": lambda text: 12 * parse_age(text),
-    }
-    for column, read in clocks.items():
+    for column, read in CLOCKS.items():
         if all(column in row for row in visits.values()):
             try:
                 return {name: read(row[column]) for name, row in visits.items()}

@@ -1,5 +1,7 @@
 """What each column of our tables means."""
 
+PREDICTION_COLUMNS = ["model", "model_sha256", "probability", "predicted", "age", "in_training",
+                      "qc", "notes", "classifier"]  # fmt: skip
 _DESCRIPTIONS = {
     "index": "The structure's label in the segmentation.",
     "name": "The structure's BrainCOLOR name.",
@@ -33,8 +35,8 @@ _DESCRIPTIONS = {
     "predictor": "The model, or a baseline that was fitted on the same folds.",
     "metric": "What is measured. Each person counts once.",
     "value": "The metric's value.",
-    "ci_low": "Lower end of the 95% interval, from resampling people.",
-    "ci_high": "Upper end of the 95% interval, from resampling people.",
+    "ci_low": "Lower end of the 95% interval; for a metric, from resampling people.",
+    "ci_high": "Upper end of the 95% interval; for a metric, from resampling people.",
     "controls": "People of the first class.",
     "patients": "People of the second class.",
     "features": "The graph's node features.",
@@ -43,10 +45,51 @@ _DESCRIPTIONS = {
     "mean": "Mean over the repeats.",
     "sd": "Standard deviation over the repeats.",
     "p_better": "One-sided Wilcoxon test that the variant beats the configured classifier.",
+    "status": "The scan's quality verdict: pass, warn or fail.",
+    "reasons": "Why the scan failed, or what its warnings are.",
+    "excluded": "Whether the scan was kept out of the analyses on request.",
+    "measure": "What is compared or followed.",
+    "mean_controls": "The mean over the people of the first class.",
+    "mean_patients": "The mean over the people of the second class.",
+    "difference": "The second class minus the first, adjusted for the covariates.",
+    "effect_size": "The difference over the residual standard deviation, like Cohen's d.",
+    "t": "The difference over its standard error.",
+    "p": "Two-sided, from least squares over people. A person's scans are averaged.",
+    "q": "The Benjamini-Hochberg false discovery rate over this measure's structures.",
+    "contrast": "The two classes.",
+    "by": "What the people are divided by: all, site or sex.",
+    "level": "The site or the sex.",
+    "left_out_as_seen": "People whom the model was trained on, without an out-of-fold result.",
+    "other_name": "The second structure of the pair.",
+    "edge_difference": "The mean absolute difference of the two structures' percentages of the "
+    "cavity, in the second class minus the first.",
+    "component_1": "The first dimension of the embedding of the structure grades.",
+    "component_2": "The second dimension of the embedding of the structure grades.",
+    "scans": "The scans that were used.",
+    "years": "From the first of these scans to the last.",
+    "change_per_year": "The least-squares slope. Probabilities are at a prevalence of 50%.",
+    "other_model": "The second model of the pair.",
+    "other_model_sha256": "The second model's checksum.",
+    "cosine": "The cosine similarity of the two models' grades, over the structures of both.",
+}
+QC_MEASURES = {
+    "LargestVoxelMm": "The longest side of a voxel.",
+    "NonFiniteVoxels": "Voxels that were NaN or infinite, and were set to 0.",
+    "RelativeNoise": "Noise over the brain's median intensity.",
+    "MissingBrain": "The share of the template's brain that the image does not show.",
+    "WhiteGreyContrast": "White over grey matter, less 1.",
+    "TissueSpread": "The 15th to 85th percentile inside the brain, over the median.",
+    "TemplateCorrelation": "Correlation with the template in the outer brain.",
+    "DisplacementMm": "How far a source that is said to be registered lies from the template.",
+    "BrainOverlap": "Dice of the brain mask with the template's.",
+    "Stretch": "The registration's largest scale over its smallest.",
+    "CavityMl": "All labels together, in native space.",
+    "Asymmetry": "The difference of left and right over their mean.",
+    "EmptyStructures": "Structures under 15% of their typical volume.",
 }
 _UNITS = {"volume_mm3": "mm^3", "volume_pct_icc": "%", "age": "year"} | dict.fromkeys("xyz", "mm")
 
 COLUMNS = {
     name: {"Description": text} | ({"Units": _UNITS[name]} if name in _UNITS else {})
-    for name, text in _DESCRIPTIONS.items()
+    for name, text in (_DESCRIPTIONS | QC_MEASURES).items()
 }

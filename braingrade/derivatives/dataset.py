@@ -55,10 +55,13 @@ def start_dataset(out_dir: Path, bids_dir: Path) -> None:
             links.get("source"),
         )
     write_json(path, read_json(path) | description)
-    ignore = out_dir / ".bidsignore"
-    patterns = dict.fromkeys(
-        (ignore.read_text().splitlines() if ignore.exists() else []) + NOT_YET_IN_BIDS
-    )
-    write_bytes(ignore, "".join(f"{pattern}\n" for pattern in patterns).encode())
+    ignore_new_names(out_dir)
     if not any(out_dir.glob("README*")):
         write_bytes(out_dir / "README.md", README.encode())
+
+
+def ignore_new_names(out_dir: Path) -> None:
+    """List in .bidsignore what BIDS does not define yet, and keep what the user put there."""
+    ignore = out_dir / ".bidsignore"
+    patterns = (ignore.read_text().splitlines() if ignore.exists() else []) + NOT_YET_IN_BIDS
+    write_bytes(ignore, "".join(f"{pattern}\n" for pattern in dict.fromkeys(patterns)).encode())

@@ -9,6 +9,7 @@ import nibabel as nib
 import numpy as np
 import torch
 from isal import igzip
+from numpy.typing import NDArray
 
 from braingrade.derivatives.names import sidecar
 from braingrade.files import write_bytes, write_json
@@ -32,7 +33,12 @@ def write_image(
     write_json(sidecar(path), metadata)
 
 
+def read_working_array(path: Path) -> NDArray[Any]:
+    """An image that :func:`write_image` wrote, read-only, in its stored type and memory order."""
+    content = igzip.decompress(path.read_bytes())
+    stored = nib.Nifti1Image.from_stream(io.BytesIO(content)).dataobj
+    return np.ndarray(stored.shape, stored.dtype, content, stored.offset, order="F")  # type: ignore[attr-defined]
+
+
 def read_working_image(path: Path) -> torch.Tensor:
-    """An image that :func:`write_image` wrote, in its stored type."""
-    image = nib.Nifti1Image.from_stream(io.BytesIO(igzip.decompress(path.read_bytes())))
-    return torch.from_numpy(np.asarray(image.dataobj).T).permute(2, 1, 0).contiguous()
+    return torch.from_numpy(read_working_array(path).T.copy()).permute(2, 1, 0).contiguous()

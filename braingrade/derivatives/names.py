@@ -9,6 +9,7 @@ from braingrade.scan import SPACE, Scan
 MNI = f"space-{SPACE}"
 SEG = "seg-braincolor"
 LABEL_NAMES = f"{SEG}_dseg.tsv"  # at the top of the dataset, for all segmentations
+LOGS, GROUP = "logs", "group"
 
 
 def sidecar(path: Path) -> Path:
@@ -17,12 +18,13 @@ def sidecar(path: Path) -> Path:
 
 @dataclass(frozen=True)
 class ScanFiles:
+    root: Path
     folder: Path
     stem: str
 
     @classmethod
     def of(cls, out_dir: Path, scan: Scan) -> "ScanFiles":
-        return cls(Path(out_dir) / scan.folder, scan.stem)
+        return cls(Path(out_dir), Path(out_dir) / scan.folder, scan.stem)
 
     def _named(self, *parts: str) -> Path:
         return self.folder / "_".join([self.stem, *parts])
@@ -63,6 +65,10 @@ class ScanFiles:
     def qc(self) -> Path:
         return self._named("qc.json")
 
+    @property
+    def report(self) -> Path:
+        return self.root / f"{self.stem}.html"
+
     def statmap(self, model: str) -> Path:
         return self._named(MNI, f"desc-{model}_statmap.nii.gz")
 
@@ -74,6 +80,10 @@ class ScanFiles:
 
     def cells(self, model: str) -> Path:
         return self._named(f"desc-{model}_cells.tsv")
+
+    def tables(self, model: str) -> dict[str, Path]:
+        """A model writes one of these, by its method."""
+        return {"grades": self.grades(model), "cells": self.cells(model)}
 
     def models(self) -> list[str]:
         """The models that have left results."""
@@ -94,5 +104,4 @@ class ScanFiles:
         return [self.labels, self.native_labels, self.cavity]
 
     def of_model(self, model: str) -> list[Path]:
-        """Its maps. Its method adds a table of grades or of cells."""
         return [self.statmap(model), self.native_statmap(model)]

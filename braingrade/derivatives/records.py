@@ -26,6 +26,7 @@ def passed_qc(files: ScanFiles) -> bool:
 
 def discard(files: ScanFiles, outputs: Sequence[Path]) -> None:
     """Remove outputs, after the verdict that rests on them."""
+    files.report.unlink(missing_ok=True)
     for path in [files.predictions, files.qc, *outputs]:
         sidecar(path).unlink(missing_ok=True)
         path.unlink(missing_ok=True)

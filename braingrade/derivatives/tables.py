@@ -11,6 +11,7 @@ from braingrade.derivatives.columns import COLUMNS
 from braingrade.derivatives.names import sidecar
 from braingrade.files import write_bytes, write_json
 
+_TEXT_COLUMNS = ("model", "model_sha256", "predicted", "in_training", "notes", "structures")
 _FORMULA = re.compile(r"[=+@]|-(?![\d.]+$)")
 
 
@@ -26,6 +27,14 @@ def table_text(table: pd.DataFrame) -> str:
 def write_table(path: Path, table: pd.DataFrame, metadata: Mapping[str, Any] | None = None) -> None:
     write_json(sidecar(path), {name: COLUMNS[name] for name in table} | dict(metadata or {}))
     write_bytes(path, table_text(table).encode())
+
+
+def read_own_table(path: Path) -> pd.DataFrame:
+    """A table that :func:`write_table` wrote; empty if it is absent."""
+    if not path.exists():
+        return pd.DataFrame()
+    text = dict.fromkeys(_TEXT_COLUMNS, str)
+    return pd.read_csv(path, sep="\t", dtype=text, keep_default_na=False, na_values=["n/a"])
 
 
 def _inert(cell: object) -> object:

@@ -48,6 +48,7 @@ POSE_LIMITS = [
     ),
 ]
 COVERAGE = Limit("MissingBrain", "coverage", "{:.1%} of the brain is not in the image", high=0.012)
+LIMITS = [*HEADER_LIMITS, NOISE, CONTRAST, FLATNESS, CORRELATION, *POSE_LIMITS, COVERAGE]
 MAX_MISSING_TO_REGISTER = 0.1
 
 

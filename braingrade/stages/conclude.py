@@ -4,15 +4,13 @@ from typing import Any
 
 import pandas as pd
 
+from braingrade.derivatives.columns import PREDICTION_COLUMNS
 from braingrade.derivatives.names import sidecar
 from braingrade.derivatives.records import discard_all_but, record
 from braingrade.derivatives.tables import write_table
 from braingrade.files import hash_of, write_json
 from braingrade.stages.job import Job, Outcome, Progress
 from braingrade.stages.measure import write_volumes
-
-COLUMNS = ["model", "model_sha256", "probability", "predicted", "age", "in_training", "qc", "notes",
-           "classifier"]  # fmt: skip
 
 
 def conclude_scan(job: Job, progress: Progress) -> Outcome:
@@ -27,7 +25,10 @@ def conclude_scan(job: Job, progress: Progress) -> Outcome:
         found = _model_rows(job, progress)
     common = {"age": job.scan.age, "qc": verdict.status}
     rows = [
-        dict.fromkeys(COLUMNS) | row | common | {"notes": "; ".join(row["notes"] + verdict.reasons)}
+        dict.fromkeys(PREDICTION_COLUMNS)
+        | row
+        | common
+        | {"notes": "; ".join(row["notes"] + verdict.reasons)}
         for row in found
     ]
     if rows:

@@ -8,6 +8,7 @@ from braingrade.stages.conclude import conclude_scan
 from braingrade.stages.grade import grade_scan
 from braingrade.stages.job import Job, Options, Outcome
 from braingrade.stages.preprocess import preprocess_scan
+from braingrade.stages.report import report_scan
 from braingrade.stages.segment import segment_scan
 
 
@@ -18,4 +19,6 @@ def process_scan(scan: Scan, out_dir: str | Path, options: Options | None = None
     progress = segment_scan(job, preprocess_scan(job))
     for bundle in job.bundles:
         progress = grade_scan(job, bundle, progress)
-    return conclude_scan(job, progress)
+    outcome = conclude_scan(job, progress)
+    report_scan(job)
+    return outcome

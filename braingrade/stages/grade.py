@@ -38,6 +38,7 @@ class HeldOut:
     name: str
     sha256: str
     note: str
+    manifest: Manifest = dataclasses.field(repr=False)
 
 
 def grade_scan(
@@ -47,7 +48,7 @@ def grade_scan(
         return before
     name = held_out.name if held_out else bundle.manifest.name
     method, outputs = METHODS[bundle.manifest.method], job.files.of_model(name)
-    tables = {"grades": job.files.grades(name), "cells": job.files.cells(name)}
+    tables = job.files.tables(name)
     scan_hash = hash_of(before.input_hash, job.scan.age, job.scan.age_problem)
     input_hash = hash_of(scan_hash, bundle.sha256, job.options.prevalence, held_out)
     if is_current([*outputs, tables[method.table]], input_hash):
@@ -65,6 +66,7 @@ def grade_scan(
     } | job.sources
     _write_native_map(job, name, grades, scan, description)
     stored = {"Prediction": row, "Prevalence": job.options.prevalence, "ScanHash": scan_hash}
+    stored["Model"] = (held_out or bundle).manifest.summary(row.get("classifier") == WITHOUT_AGE)
     write_image(outputs[0], grades, description | stored | {"InputHash": input_hash})
     return dataclasses.replace(before, computed=True)
 

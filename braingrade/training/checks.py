@@ -24,16 +24,6 @@ METRICS = "metrics.tsv"
 UNFINISHED = ".unfinished"  # marks a bundle's folder while it is being written
 
 
-def sample_of(scans: Sequence[LabelledScan], fingerprints: Sequence[str] = ()) -> Sample:
-    """IDs that share an image are one person, so that a copy cannot cross a split."""
-    person = np.unique([item.scan.participant for item in scans], return_inverse=True)[1]
-    owners: dict[str, int] = {}
-    for row, fingerprint in enumerate(fingerprints):
-        person[person == person[row]] = person[owners.setdefault(fingerprint, row)]
-    ages = [np.nan if item.scan.age is None else item.scan.age for item in scans]
-    return Sample(person, np.array([item.is_patient for item in scans], bool), np.array(ages))
-
-
 def outer_folds(
     scans: Sequence[LabelledScan], sample: Sample, config: TrainingConfig
 ) -> list[Split]:

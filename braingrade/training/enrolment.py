@@ -6,7 +6,7 @@ from pathlib import Path
 
 import torch
 
-from braingrade.cohort.labels import LabelledScan
+from braingrade.cohort.labels import LabelledScan, sample_of
 from braingrade.coverage import MAX_MISSING_SHARE, common_coverage, missing_share
 from braingrade.derivatives.images import read_working_image
 from braingrade.derivatives.names import ScanFiles
@@ -14,7 +14,7 @@ from braingrade.derivatives.records import passed_qc, record
 from braingrade.errors import CohortError
 from braingrade.files import hash_of
 from braingrade.imaging.template import template_brain
-from braingrade.training.checks import check_one_recipe, sample_of
+from braingrade.training.checks import check_one_recipe
 from braingrade.training.config import TrainingConfig
 from braingrade.training.study import Study
 from braingrade.weights import save_mask

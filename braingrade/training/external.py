@@ -9,8 +9,8 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from braingrade.bundles import Bundle, open_bundle
-from braingrade.cohort.labels import LabelledScan, canonical
+from braingrade.bundles import MODEL, Bundle, open_bundle
+from braingrade.cohort.labels import LabelledScan, reverses
 from braingrade.cohort.splits import stratified_folds
 from braingrade.derivatives.dataset import start_dataset
 from braingrade.derivatives.records import record
@@ -24,7 +24,7 @@ from braingrade.training.baselines import baseline_log_odds
 from braingrade.training.config import TrainingConfig
 from braingrade.training.enrolment import enrol
 from braingrade.training.flow import run_all, work_folder
-from braingrade.training.study import MODEL, Study
+from braingrade.training.study import Study
 
 BASELINE_FOLDS = 5
 logger = logging.getLogger(__name__)
@@ -52,7 +52,7 @@ def evaluate_model(
 def check_class_order(bundle: Bundle, classes: Sequence[str]) -> None:
     """Other classes are fine, as in prognosis. Its own in reverse would invert every figure."""
     own = bundle.manifest.classes
-    if any(canonical(a) == canonical(b) for a, b in zip(classes, own[::-1], strict=True)):
+    if reverses(classes, own):
         raise CohortError(
             f"The classes of {bundle.manifest.name} are {' then '.join(own)}. Keep that order."
         )

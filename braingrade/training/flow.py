@@ -12,7 +12,7 @@ from pathlib import Path
 import numpy as np
 
 from braingrade.bundles import Bundle, open_bundle
-from braingrade.cohort.labels import LabelledScan
+from braingrade.cohort.labels import LabelledScan, sample_of
 from braingrade.derivatives.dataset import start_dataset
 from braingrade.files import hash_of
 from braingrade.methods import METHODS
@@ -54,7 +54,7 @@ class Request:
             logger.warning(
                 "%d scans are left out for their age, as in %s", len(problems), problems[0]
             )
-        checks.outer_folds(usable, checks.sample_of(usable), self.config)
+        checks.outer_folds(usable, sample_of(usable), self.config)
         checks.check_model_folder(self.model_out, self.hash)
 
 

@@ -20,6 +20,7 @@ from braingrade.segmentation.labels import LABEL_SET
 from braingrade.stages.conclude import conclude_scan
 from braingrade.stages.grade import HeldOut, grade_scan
 from braingrade.stages.job import Job, Options, Progress
+from braingrade.stages.report import report_scan
 from braingrade.training import checks, results
 from braingrade.training.card import model_card
 from braingrade.training.study import Side, pooled
@@ -72,7 +73,8 @@ class Publication:
         """Grade held-out scans with their fold's model, just as the participant level would."""
         study, bundle = side.study, open_bundle(self.fold_bundle(side))
         note = f"out-of-fold result of {self.name}, {side.name}"
-        held_out = HeldOut(f"{self.name}oof", open_bundle(self.model_out).sha256, note)
+        final = open_bundle(self.model_out)
+        held_out = HeldOut(self.name + bundles.OUT_OF_FOLD, final.sha256, note, final.manifest)
         for row in rows:
             job = Job(study.scans[row].scan, study.out_dir, self.options)
             stored = [record(job.files.of_preprocessing()), record(job.files.of_segmentation())]
@@ -80,6 +82,7 @@ class Publication:
             conclude_scan(
                 job, grade_scan(job, bundle, Progress(verdict, study.keys[row]), held_out)
             )
+            report_scan(job)
 
     def _evaluate(self) -> pd.DataFrame:
         study, tested = self.final.study, [load_tensors(side.tested) for side in self.folds]

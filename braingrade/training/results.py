@@ -7,12 +7,12 @@ import numpy as np
 import pandas as pd
 from scipy.special import expit
 
+from braingrade.bundles import AGELESS_MODEL, MODEL
 from braingrade.cohort.calibration import Floats
 from braingrade.cohort.labels import LabelledScan
 from braingrade.cohort.metrics import metrics_table
 from braingrade.cohort.sample import Sample
 from braingrade.derivatives.tables import write_table
-from braingrade.training.study import AGELESS_MODEL, MODEL
 
 TRAINING_FOLDER = "training"
 
@@ -38,12 +38,9 @@ def write_predictions(
     fold: Floats | None = None,
 ) -> None:
     """One row for each scan and predictor. It names people, so it never goes into a bundle."""
-    people = pd.DataFrame({
-        "participant_id": [f"sub-{item.scan.participant}" for item in scans],
-        "session_id": [item.scan.session and f"ses-{item.scan.session}" for item in scans],
-        "source": [item.scan.source for item in scans],
-        "label": [classes[item.is_patient] for item in scans],
-        **({} if fold is None else {"fold": fold}),
-    })  # fmt: skip
+    people = pd.DataFrame([item.scan.identity for item in scans])
+    people["label"] = [classes[item.is_patient] for item in scans]
+    if fold is not None:
+        people["fold"] = fold
     parts = [people.assign(predictor=k, probability=v.round(4)) for k, v in probabilities.items()]
     write_table(path, pd.concat(parts, ignore_index=True))

@@ -11,7 +11,7 @@ from typing import Any, Generic, TypeVar
 import numpy as np
 import torch
 
-from braingrade.bundles import BUNDLED_SEGMENTER
+from braingrade.bundles import AGELESS_MODEL, BUNDLED_SEGMENTER, MODEL
 from braingrade.cohort.labels import LabelledScan
 from braingrade.cohort.sample import Rows, Sample
 from braingrade.compute import choose_device
@@ -30,7 +30,6 @@ from braingrade.weights import load_mask, load_tensors, save_tensors
 T = TypeVar("T")
 PREPARED = "prepared"  # the task after which every scan is in the cache
 SCANS_PER_TASK = 8
-MODEL, AGELESS_MODEL = "model", "model without age"
 
 
 @dataclass(frozen=True)

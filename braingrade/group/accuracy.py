@@ -1,0 +1,62 @@
+"""How well a model's probabilities tell the classes apart here, beside age alone."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+from scipy.special import expit
+
+from braingrade.bundles import AGE_ALONE, MODEL
+from braingrade.cohort.calibration import Floats
+from braingrade.cohort.comparison import MIN_PEOPLE
+from braingrade.cohort.labels import reverses
+from braingrade.cohort.metrics import metrics_table
+from braingrade.cohort.sample import Sample
+from braingrade.cohort.scorers import age_alone
+from braingrade.cohort.splits import stratified_folds
+from braingrade.group.design import Contrast
+from braingrade.group.series import Series
+
+AGE_FOLDS = 5
+
+
+@dataclass(frozen=True)
+class Accuracy:
+    contrast: Contrast
+    sample: Sample
+    probabilities: dict[str, Floats]  # by predictor
+    metrics: pd.DataFrame
+
+
+def score(series: Series, contrast: Contrast) -> Accuracy | None:
+    """None if a class has too few people with a probability that can test the model."""
+    answered = series[np.flatnonzero(~np.isnan(series.probabilities()))]
+    part, sample = answered.labelled(contrast.labels)
+    if min(sample.people_per_class()) < MIN_PEOPLE:
+        return None
+    own = part.probabilities()
+    probabilities = {
+        MODEL: 1 - own if reverses(contrast.classes, series.stored["Classes"]) else own,
+        AGE_ALONE: expit(age_alone(sample, stratified_folds(sample, AGE_FOLDS, seed=0))),
+    }
+    labelled = [contrast.labels[scan] for scan in part.scans]
+    subgroups = {("all", "all"): np.ones(len(sample), bool)}
+    traits = {"site": [item.site for item in labelled], "sex": [item.scan.sex for item in labelled]}
+    for trait, values in traits.items():
+        for level in sorted(set(filter(None, values))):
+            subgroups[trait, level] = np.array([value == level for value in values])
+    tables = {
+        (*subgroup, predictor): metrics_table(values[rows], sample[rows])
+        for subgroup, rows in subgroups.items()
+        for predictor, values in probabilities.items()
+        if min(sample[rows & ~np.isnan(values)].people_per_class()) >= MIN_PEOPLE
+    }
+    metrics = pd.concat(tables, names=["by", "level", "predictor"]).reset_index(level=[0, 1, 2])
+    heads = pd.DataFrame(series.names | {"contrast": contrast.name}, range(len(metrics)))
+    metrics = heads.join(metrics.reset_index(drop=True).round(4))
+    return Accuracy(
+        contrast,
+        sample,
+        probabilities,
+        metrics.assign(left_out_as_seen=series.seen_people(contrast.labels)),
+    )

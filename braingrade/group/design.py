@@ -1,0 +1,97 @@
+"""Who is in which group, and the covariates, from the phenotype tables."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pandas as pd
+
+from braingrade.cohort.labels import (
+    LabelledScan,
+    Labelling,
+    column_values,
+    describe_counts,
+    label_scans,
+)
+from braingrade.cohort.phenotypes import Phenotypes
+from braingrade.cohort.progression import MCI
+from braingrade.errors import CohortError
+from braingrade.scan import Scan
+
+DEFAULT_COVARIATES = ("age", "sex")
+PROGNOSIS = ("sMCI", "pMCI")
+
+
+@dataclass(frozen=True)
+class Contrast:
+    classes: tuple[str, str]
+    labels: dict[Scan, LabelledScan]
+
+    @property
+    def name(self) -> str:
+        return "{1} against {0}".format(*self.classes)
+
+
+def find_contrasts(
+    scans: Sequence[Scan],
+    phenotypes: Phenotypes,
+    labelling: Labelling,
+    required: bool,
+    notes: list[str],
+) -> list[Contrast]:
+    """The chosen classes, and prognosis where the tables give it."""
+    found = []
+    try:
+        labelled, others = label_scans(scans, phenotypes, labelling)
+        found.append(Contrast(labelling.classes, {item.scan: item for item in labelled}))
+        if others:
+            notes.append(f"In neither class of {labelling.column}: {describe_counts(others)}.")
+    except CohortError as error:
+        if required:
+            raise
+        notes.append(f"No groups are compared. {error} See --label-column and --classes.")
+    values = {(phenotypes.text(scan, labelling.column) or "").casefold() for scan in scans}
+    prognosis = {name.casefold() for name in PROGNOSIS}
+    if values & (MCI | prognosis) and prognosis != {name.casefold() for name in labelling.classes}:
+        derived = replace(labelling, classes=PROGNOSIS)
+        try:
+            labelled = label_scans(scans, phenotypes, derived)[0]
+            found.append(Contrast(PROGNOSIS, {item.scan: item for item in labelled}))
+        except CohortError as error:
+            notes.append(f"Prognosis is not scored. {error}")
+    return found
+
+
+def read_covariates(
+    scans: Sequence[Scan], phenotypes: Phenotypes, chosen: Sequence[str] | None, site_column: str
+) -> pd.DataFrame:
+    """A row for each scan's source. By default, age and sex where half of the scans have them."""
+    columns = {}
+    for name in dict.fromkeys(
+        n.lower() for n in (DEFAULT_COVARIATES if chosen is None else chosen)
+    ):
+        if name in DEFAULT_COVARIATES:
+            values = pd.Series(
+                [getattr(scan, name) for scan in scans], dtype=float if name == "age" else object
+            )
+        else:
+            values = _parsed(
+                name, column_values(scans, phenotypes, name), name == site_column.lower()
+            )
+        if chosen is not None and values.isna().all():
+            raise CohortError(f"The covariate {name} is known for no scan.")
+        if chosen is not None or values.notna().mean() >= 0.5:
+            columns[name] = values.to_numpy()
+    return pd.DataFrame(columns, index=[scan.source for scan in scans])
+
+
+def _parsed(name: str, cells: list[str | None], categorical: bool) -> "pd.Series[float]":
+    """Numbers, or else categories. A slip among numbers must not turn them into categories."""
+    text = pd.Series([cell and cell.casefold() for cell in cells], dtype=object)
+    numbers = pd.to_numeric(text.map(lambda cell: cell and cell.replace(",", ".")), errors="coerce")
+    is_number = np.isfinite(numbers.astype(float))
+    if categorical or is_number.sum() <= text.notna().sum() / 2:
+        return text
+    if len(slips := text[text.notna() & ~is_number]):
+        raise CohortError(f"The covariate {name} is mostly numbers, but one is {slips.iloc[0]!r}.")
+    return numbers.astype(float)

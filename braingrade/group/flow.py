@@ -1,0 +1,78 @@
+"""From an output folder to its group tables, maps and report."""
+
+import itertools
+import logging
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import pandas as pd
+
+from braingrade.cohort.labels import Labelling
+from braingrade.cohort.phenotypes import Phenotypes
+from braingrade.derivatives.dataset import check_output_folder, ignore_new_names
+from braingrade.derivatives.names import GROUP
+from braingrade.files import write_bytes
+from braingrade.group import tables, writing
+from braingrade.group.analysis import analyse
+from braingrade.group.design import find_contrasts, read_covariates
+from braingrade.group.patterns import similarities
+from braingrade.group.results import finished_scans, read_result
+from braingrade.group.series import series_of
+from braingrade.reports.group import group_page
+from braingrade.scan import Scan
+from braingrade.tasks import available_cores
+
+logger = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class GroupOptions:
+    labelling: Labelling = field(default_factory=Labelling)
+    require_labels: bool = False  # else their absence is only noted
+    covariates: Sequence[str] | None = None  # by default age and sex, if half the scans have them
+    scans: Sequence[Scan] | None = None  # by default all that have results
+    excluded: Collection[Scan] = ()  # listed in the tables, but not analysed
+    notes: Sequence[str] = ()  # to put at the top of the report
+    threads: int | None = None
+
+
+def summarise_group(
+    phenotypes: Phenotypes, out_dir: str | Path, options: GroupOptions | None = None
+) -> dict[str, pd.DataFrame]:
+    """Write the group folder of ``out_dir``, and return its tables by name."""
+    out_dir, options = Path(out_dir), options or GroupOptions()
+    check_output_folder(out_dir, phenotypes.root)
+    excluded, notes = {scan.source for scan in options.excluded}, list(options.notes)
+    results = [
+        read_result(phenotypes.describe(scan), out_dir, scan.source in excluded)
+        for scan in options.scans or finished_scans(phenotypes.root, out_dir)
+    ]
+    scans = [result.scan for result in results]
+    if problems := [scan.age_problem for scan in scans if scan.age_problem]:
+        notes.append(f"{len(problems)} scans have an age that cannot be read, as in {problems[0]}")
+    contrasts = find_contrasts(scans, phenotypes, options.labelling, options.require_labels, notes)
+    covariates = read_covariates(
+        scans, phenotypes, options.covariates, options.labelling.site_column
+    )
+    all_series, threads = series_of(results), options.threads or available_cores()
+    analyses = [analyse(each, contrasts, covariates, phenotypes, threads) for each in all_series]
+    graded = [each for each in all_series if "grade" in each.measures]
+    found = {
+        "predictions": tables.predictions_table(results),
+        "structures": tables.structures_table(results),
+        "qc": tables.qc_table(results),
+    } | writing.analysis_tables(
+        analyses, [similarities(*p) for p in itertools.combinations(graded, 2)]
+    )
+    notes += [note for each in analyses for note in each.notes]
+    for note in notes:
+        logger.warning("%s", note)
+    ignore_new_names(out_dir)
+    writing.write_tables(out_dir / GROUP, found, analyses, list(covariates))
+    writing.write_maps(out_dir / GROUP, analyses)
+    write_bytes(
+        out_dir / GROUP / "report.html",
+        group_page(results, analyses, found, list(covariates), notes),
+    )
+    return found

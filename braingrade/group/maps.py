@@ -1,0 +1,65 @@
+"""Mean maps, in memory that does not grow with the number of scans."""
+
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from functools import reduce
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+
+from braingrade.cohort.comparison import MIN_PEOPLE, in_first_class
+from braingrade.derivatives.images import read_working_array
+from braingrade.group.design import Contrast
+from braingrade.group.series import Series
+from braingrade.imaging.geometry import WORKING_GRID
+
+Map = NDArray[np.float32]
+EVERYONE, CONTROLS, PATIENTS, DIFFERENCE = "all", "controls", "patients", "difference"
+MIN_SHARE_GRADED = 0.5
+MAX_THREADS = 4  # each holds a few maps, and memory bandwidth limits more
+
+
+def mean_maps(series: Series, contrast: Contrast | None, threads: int) -> dict[str, Map]:
+    """With a contrast, each class's map and their difference; without, that of everyone."""
+    if contrast is not None:
+        part, sample = series.labelled(contrast.labels)
+        rows = in_first_class(sample)
+        if min(sample[rows].people_per_class()) >= MIN_PEOPLE:
+            controls, patients = (
+                _mean(part[rows[sample.is_patient[rows] == wanted]], threads) for wanted in (0, 1)
+            )
+            return {CONTROLS: controls, PATIENTS: patients, DIFFERENCE: patients - controls}
+    return {EVERYONE: _mean(series, threads)}
+
+
+def _mean(series: Series, threads: int) -> Map:
+    """Each person counts once. NaN where under half of them have a value."""
+    person = np.unique([scan.participant for scan in series.scans], return_inverse=True)[1]
+    weights = 1 / np.bincount(person)[person]
+    weighted = list(zip([model.map for model in series.models], weights.tolist(), strict=True))
+    count = min(threads, MAX_THREADS)
+    with ThreadPoolExecutor(count) as pool:
+        total, graded = reduce(np.add, pool.map(_sums, [weighted[n::count] for n in range(count)]))
+    enough = graded >= MIN_SHARE_GRADED * weights.sum() - 1e-3
+    mean = np.divide(total, graded, out=np.full_like(total, np.nan), where=enough)
+    return np.asarray(mean.reshape(WORKING_GRID.shape, order="F"))
+
+
+def _sums(weighted: Sequence[tuple[Path, float]]) -> Map:
+    sums = np.zeros((2, np.prod(WORKING_GRID.shape)), np.float32)
+    for path, weight in weighted:
+        values = read_working_array(path).ravel(order="F")
+        known = ~np.isnan(values)
+        sums[0][known] += weight * values[known]
+        sums[1][known] += weight
+    return sums
+
+
+def title(group: str, contrast: Contrast | None) -> str:
+    if contrast is None or group == EVERYONE:
+        return "Mean of all scans"
+    control, patient = contrast.classes
+    if group == DIFFERENCE:
+        return f"{patient} minus {control}"
+    return f"Mean of {patient if group == PATIENTS else control}"

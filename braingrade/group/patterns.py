@@ -1,0 +1,115 @@
+"""Patterns across scans: an embedding, change over time, and the agreement of two models."""
+
+import warnings
+from collections import defaultdict
+from dataclasses import dataclass
+from importlib.util import find_spec
+
+import numpy as np
+import pandas as pd
+from sklearn.decomposition import PCA
+from sklearn.metrics import silhouette_score
+
+from braingrade.cohort.calibration import Floats
+from braingrade.cohort.phenotypes import Phenotypes
+from braingrade.cohort.progression import CLOCKS, visit_months
+from braingrade.errors import BraingradeError
+from braingrade.group.design import Contrast
+from braingrade.group.results import identities
+from braingrade.group.series import Series
+from braingrade.scan import Scan
+
+MIN_SCANS, MIN_SCANS_FOR_UMAP = 3, 20
+MIN_SHARE_KNOWN = 0.9
+MIN_YEARS = 0.25  # over less, a change per year is magnified noise
+
+
+@dataclass(frozen=True)
+class Embedding:
+    method: str
+    table: pd.DataFrame
+    silhouette: float | None  # of the two classes, among people whom the model never saw
+
+
+def embed(series: Series, contrast: Contrast | None) -> Embedding | None:
+    """The structure grades in two dimensions. No label is used to place a scan."""
+    grades = series.measures["grade"]
+    grades = grades[:, np.isfinite(grades[np.isfinite(grades).any(1)]).mean(0) >= MIN_SHARE_KNOWN]
+    rows = np.flatnonzero(np.isfinite(grades).all(1))
+    if len(rows) < MIN_SCANS or grades.shape[1] < 2 or not np.ptp(grades[rows], axis=0).any():
+        return None
+    method, points = _reduce(grades[rows])
+    part, labels = series[rows], contrast.labels if contrast else {}
+    names = [
+        contrast.classes[labels[scan].is_patient]
+        if contrast and scan in labels and not seen
+        else None
+        for scan, seen in zip(part.scans, part.seen, strict=True)
+    ]
+    table = identities(part.results).assign(**series.names, label=names)
+    table[["component_1", "component_2"]] = points.round(4)
+    return Embedding(method, table, _silhouette(table))
+
+
+def changes_per_year(series: Series, phenotypes: Phenotypes) -> pd.DataFrame:
+    """The least-squares slope of each summary, for each person with sessions far enough apart."""
+    rows_of = defaultdict(list)
+    for row, scan in enumerate(scans := series.scans):
+        rows_of[scan.participant].append(row)
+    summaries, found = series.summaries(), []
+    for participant, rows in rows_of.items():
+        years = _years([scans[row] for row in rows], phenotypes)
+        for measure, values in summaries.items():
+            known = np.isfinite(years + values[rows])
+            if known.any() and (span := np.ptp(years[known])) >= MIN_YEARS:
+                slope = np.polyfit(years[known], values[rows][known], 1)[0]
+                change = {"scans": known.sum(), "years": span, "change_per_year": slope}
+                person = {"participant_id": f"sub-{participant}"}
+                found.append(person | series.names | {"measure": measure} | change)
+    return pd.DataFrame(found).round(5)
+
+
+def similarities(first: Series, second: Series) -> pd.DataFrame:
+    """For each scan that both graded, the cosine over the structures that both cover."""
+    theirs = dict(zip(second.scans, second.measures["grade"], strict=True))
+    other = {f"other_{name}": value for name, value in second.names.items()}
+    found = []
+    for scan, own in zip(first.scans, first.measures["grade"], strict=True):
+        if scan in theirs and (shared := np.isfinite(own + theirs[scan])).sum() > 1:
+            a, b = own[shared], theirs[scan][shared]
+            cosine = a @ b / (np.linalg.norm(a) * np.linalg.norm(b) or np.nan)
+            found.append(scan.identity | first.names | other | {"cosine": round(cosine, 4)})
+    return pd.DataFrame(found)
+
+
+def _reduce(grades: Floats) -> tuple[str, Floats]:
+    if len(grades) < MIN_SCANS_FOR_UMAP or not find_spec("umap"):
+        return "PCA", PCA(2, svd_solver="full").fit_transform(grades)
+    with warnings.catch_warnings(action="ignore"):  # about its own optional parts
+        from umap import UMAP
+
+        return "UMAP", UMAP(random_state=0, n_jobs=1).fit_transform(grades).astype(float)
+
+
+def _silhouette(table: pd.DataFrame) -> float | None:
+    people = table.groupby(["label", "participant_id"])[["component_1", "component_2"]].mean()
+    labels = people.index.get_level_values("label")
+    return float(silhouette_score(people, labels)) if len(people) > labels.nunique() == 2 else None
+
+
+def _years(scans: list[Scan], phenotypes: Phenotypes) -> Floats:
+    """Each scan's time; NaN for a single session, or if no clock covers all sessions."""
+    if len({scan.session for scan in scans}) < 2:
+        return np.full(len(scans), np.nan)
+    try:
+        visits = {scan.session or "": _clocks(scan, phenotypes) for scan in scans}
+        months = visit_months(visits)
+    except BraingradeError:
+        return np.full(len(scans), np.nan)
+    return np.array([months[scan.session or ""] for scan in scans]) / 12
+
+
+def _clocks(scan: Scan, phenotypes: Phenotypes) -> dict[str, str]:
+    cells = {column: phenotypes.text(scan, column) for column in CLOCKS}
+    cells["age"] = None if scan.age is None else str(scan.age)  # in years, whatever its units
+    return {column: text for column, text in cells.items() if text}

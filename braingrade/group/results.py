@@ -1,0 +1,99 @@
+"""Read what the participant level left, for every scan."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from braingrade.bundles import OUT_OF_FOLD
+from braingrade.cohort.calibration import Floats
+from braingrade.derivatives.names import ScanFiles
+from braingrade.derivatives.records import record
+from braingrade.derivatives.tables import read_own_table
+from braingrade.errors import NothingSelectedError
+from braingrade.files import read_json
+from braingrade.scan import Scan
+
+VOLUME_COLUMNS = ["volume_mm3", "volume_pct_icc", "volume_z"]
+
+
+@dataclass(frozen=True, order=True)
+class Version:
+    """Results are pooled only within one of these."""
+
+    name: str
+    sha256: str
+
+
+@dataclass(frozen=True)
+class ModelResult:
+    row: dict[Any, Any]  # of the predictions table
+    stored: dict[str, Any]  # its map's sidecar; empty for a failed scan
+    grades: Floats | None  # (133, 2): grade and coverage
+    map: Path
+
+    @property
+    def out_of_fold(self) -> bool:
+        return bool(self.row["in_training"] == "false")
+
+    @property
+    def version(self) -> Version:
+        """An out-of-fold result counts as one of the model that was being trained."""
+        name = self.row["model"].removesuffix(OUT_OF_FOLD * self.out_of_fold)
+        return Version(name, self.row["model_sha256"])
+
+
+@dataclass(frozen=True)
+class ScanResult:
+    scan: Scan
+    files: ScanFiles
+    qc: dict[str, Any]
+    excluded: bool
+    segmenter: Version | None = None
+    volumes: Floats | None = None  # (133, 3), as VOLUME_COLUMNS
+    models: list[ModelResult] = field(default_factory=list)
+
+    @property
+    def usable(self) -> bool:
+        return self.qc["Status"] != "fail" and not self.excluded
+
+
+def finished_scans(bids_dir: Path, out_dir: Path) -> list[Scan]:
+    """The scans that have a verdict. Their images need not exist."""
+    verdicts = [*out_dir.glob("sub-*/anat/*_qc.json"), *out_dir.glob("sub-*/ses-*/anat/*_qc.json")]
+    sources = sorted({source for path in verdicts if (source := read_json(path).get("Source"))})
+    if not sources:
+        raise NothingSelectedError(f"{out_dir} holds no results. Run the participant level first.")
+    return [Scan(bids_dir / source) for source in sources]
+
+
+def read_result(scan: Scan, out_dir: Path, excluded: bool) -> ScanResult:
+    files = ScanFiles.of(out_dir, scan)
+    qc = read_json(files.qc)
+    passed = qc["Status"] != "fail"
+    rows = read_own_table(files.predictions).to_dict("records")
+    models = [_model_result(files, row, passed) for row in rows]
+    if not passed:
+        return ScanResult(scan, files, qc, excluded, models=models)
+    segmenter = Version("segmenter", record(files.of_segmentation())["Segmenter"])
+    volumes = _numbers(files.volumes, VOLUME_COLUMNS)
+    return ScanResult(scan, files, qc, excluded, segmenter, volumes, models)
+
+
+def identities(results: Sequence[ScanResult]) -> pd.DataFrame:
+    return pd.DataFrame([result.scan.identity for result in results])
+
+
+def _model_result(files: ScanFiles, row: dict[Any, Any], passed: bool) -> ModelResult:
+    name = row["model"]
+    stored = record(files.of_model(name)) if passed else {}
+    graded = stored.get("Method") == "grading"
+    grades = _numbers(files.grades(name), ["grade", "coverage"]) if graded else None
+    return ModelResult(row, stored, grades, files.statmap(name))
+
+
+def _numbers(path: Path, columns: list[str]) -> Floats:
+    return np.asarray(pd.read_csv(path, sep="\t", usecols=columns, dtype=float)[columns])

@@ -1,0 +1,49 @@
+"""For each structure and each pair of structures, how the two groups differ."""
+
+import numpy as np
+import pandas as pd
+
+from braingrade.cohort.calibration import Floats
+from braingrade.cohort.comparison import compare_groups, in_first_class
+from braingrade.cohort.sample import Sample
+from braingrade.group.series import Series
+from braingrade.segmentation.labels import LABELS, NAMES
+
+TOP_PAIRS = 25
+
+
+def structure_statistics(series: Series, sample: Sample, covariates: pd.DataFrame) -> pd.DataFrame:
+    own = covariates.loc[[scan.source for scan in series.scans]]
+    tables = [
+        pd.DataFrame(
+            series.names | {"measure": measure, "index": LABELS, "name": NAMES.values()}
+        ).join(compare_groups(values, sample, own))
+        for measure, values in series.measures.items()
+    ]
+    return pd.concat(tables) if tables else pd.DataFrame()
+
+
+def connectivity_difference(series: Series, sample: Sample) -> Floats | None:
+    """The paper's edges are differences of volume shares: their mean in patients less controls."""
+    if (shares := series.measures.get("volume_pct_icc")) is None:
+        return None
+    rows = in_first_class(sample)
+    rows = rows[np.isfinite(shares[rows]).all(1)]
+    if not all(sample[rows].people_per_class()):
+        return None
+    weights = sample[rows].balanced_weights() * np.where(sample.is_patient[rows], 1, -1)
+    difference = np.zeros((len(LABELS), len(LABELS)))
+    for weight, own in zip(weights / weights[weights > 0].sum(), shares[rows], strict=True):
+        difference += weight * np.abs(own[:, None] - own)
+    return difference
+
+
+def top_pairs(difference: Floats) -> pd.DataFrame:
+    first, second = np.triu_indices(len(LABELS), 1)
+    order = np.argsort(-np.abs(difference[first, second]), kind="stable")[:TOP_PAIRS]
+    names = np.array(list(NAMES.values()))
+    return pd.DataFrame({
+        "name": names[first[order]],
+        "other_name": names[second[order]],
+        "edge_difference": difference[first, second][order].round(5),
+    })  # fmt: skip

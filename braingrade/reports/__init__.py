@@ -1,0 +1,1 @@
+"""Pages that work offline: pictures of slices, charts, and their HTML templates."""

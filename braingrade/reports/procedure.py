@@ -1,0 +1,93 @@
+"""The methods paragraph and the citations for what was really done to a scan."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from braingrade import __version__
+from braingrade.segmentation.external import EXTERNAL
+
+REFERENCES = {
+    "Avants et al. 2011": "A reproducible evaluation of ANTs similarity metric performance in "
+    "brain image registration. NeuroImage 54. doi:10.1016/j.neuroimage.2010.09.025",
+    "Fisch et al. 2024": "deepbet: Fast brain extraction of T1-weighted MRI using convolutional "
+    "neural networks. Computers in Biology and Medicine 179. doi:10.1016/j.compbiomed.2024.108845",
+    "Fonov et al. 2011": "Unbiased average age-appropriate atlases for pediatric studies. "
+    "NeuroImage 54. doi:10.1016/j.neuroimage.2010.07.033",
+    "Manjón et al. 2010": "Adaptive non-local means denoising of MR images with spatially varying "
+    "noise levels. Journal of Magnetic Resonance Imaging 31. doi:10.1002/jmri.22003",
+    "Marcus et al. 2007": "Open Access Series of Imaging Studies (OASIS): cross-sectional MRI data "
+    "in young, middle aged, nondemented, and demented older adults. Journal of Cognitive "
+    "Neuroscience 19. doi:10.1162/jocn.2007.19.9.1498",
+    "Nguyen et al. 2023": "Towards better interpretable and generalizable AD detection using "
+    "collective artificial intelligence. Computerized Medical Imaging and Graphics 104.",
+    "Tustison et al. 2010": "N4ITK: improved N3 bias correction. IEEE Transactions on Medical "
+    "Imaging 29. doi:10.1109/TMI.2010.2046908",
+    "Zhang et al. 2023": "sMRI-PatchNet: A novel efficient explainable patch-based deep learning "
+    "network for Alzheimer's disease diagnosis with structural MRI. IEEE Access 11. "
+    "doi:10.1109/ACCESS.2023.3321220",
+}
+_SPACE = "the MNI152NLin2009aSym template (Fonov et al. 2011)"
+_MASKED = "The brain was located with deepbet (Fisch et al. 2024)."
+_CORRECTED = (
+    "denoised with non-local means, and corrected for bias with a three-tissue mixture model."
+)
+PREPROCESSING = {
+    "fast": f"{_MASKED} Images were affinely registered to {_SPACE}, {_CORRECTED}",
+    "ants": f"{_MASKED} With ANTs, images were denoised (Manjón et al. 2010), corrected for bias "
+    f"with N4 (Tustison et al. 2010), and affinely registered (Avants et al. 2011) to {_SPACE}.",
+    "registered": f"Images came already aligned to {_SPACE}. They were {_CORRECTED}",
+}
+OWN_LABELS = (
+    "A U-Net, trained on model-labelled images of the IXI dataset, labelled the intracranial "
+    "cavity and 132 BrainCOLOR structures."
+)
+GIVEN_LABELS = "The 132 BrainCOLOR structures came from another program, which should be cited too."
+MODELS = {
+    "grading": "Structures were graded and scans classified with Deep Grading (Nguyen et al. 2023)",
+    "patchnet": "Scans were classified with sMRI-PatchNet (Zhang et al. 2023)",
+}
+OASIS = (
+    "Training data were provided by OASIS-1: Cross-Sectional (Marcus et al. 2007), principal "
+    "investigators D. Marcus, R. Buckner, J. Csernansky and J. Morris; grants P50 AG05681, "
+    "P01 AG03991, P01 AG026276, R01 AG021910, P20 MH071616 and U24 RR021382."
+)
+TRAINED_ON_OASIS = {"oasis1grading", "oasis1patchnet"}
+
+
+@dataclass(frozen=True)
+class Procedure:
+    name: str  # tells it from the others in one output folder
+    paragraph: str
+
+    @property
+    def references(self) -> list[str]:
+        return [f"{who}. {what}" for who, what in REFERENCES.items() if who in self.paragraph]
+
+    def markdown(self) -> str:
+        listed = "".join(f"- {reference}\n" for reference in self.references)
+        return f"# Methods\n\n{self.paragraph}\n\n## References\n\n{listed}"
+
+
+def procedure_of(
+    preprocessing: Mapping[str, Any], segmenter: str, models: Mapping[str, Mapping[str, Any]]
+) -> Procedure:
+    """From the sidecars of a scan's standardised image and of its models' maps."""
+    recipe = (
+        "registered" if preprocessing["SourceWasRegistered"] else preprocessing["Preprocessing"]
+    )
+    given = segmenter == EXTERNAL
+    sentences = [
+        f"T1-weighted images were processed with braingrade {__version__}.",
+        PREPROCESSING[recipe],
+        "Intensities were standardised on grey and white matter.",
+        GIVEN_LABELS if given else OWN_LABELS,
+        *(
+            f"{MODELS[stored['Method']]}, as adapted in braingrade, using the model {name} "
+            f"(SHA-256 {stored['Prediction']['model_sha256'][:12]}) at an assumed prevalence of "
+            f"{100 * stored['Prevalence']:g}%."
+            for name, stored in models.items()
+        ),
+        *[OASIS] * bool(TRAINED_ON_OASIS & models.keys()),
+    ]
+    return Procedure("_".join([recipe, *[EXTERNAL] * given, *models]), " ".join(sentences))

@@ -1,0 +1,60 @@
+"""Slices of the working grid, with the person's left on the left."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from braingrade.imaging.geometry import WORKING_GRID
+
+SAGITTAL, CORONAL, AXIAL = range(3)
+MIN_SHARE_OF_BEST = 0.6
+MIN_GAP_MM = 8
+
+
+@dataclass(frozen=True)
+class Slice:
+    axis: int
+    mm: int
+
+    @property
+    def index(self) -> int:
+        return self.mm - int(WORKING_GRID.affine[self.axis, 3])
+
+    @property
+    def sides(self) -> str:
+        """What lies at the picture's left and right edges."""
+        return "PA" if self.axis == SAGITTAL else "LR"
+
+    @property
+    def caption(self) -> str:
+        side = (", left" if self.mm < 0 else ", right") * (self.axis == SAGITTAL)
+        return f"{'xyz'[self.axis]} = {self.mm}{side}".replace("-", "−")
+
+    def of(self, volume: NDArray[np.generic]) -> NDArray[np.generic]:
+        """Rows from top to bottom."""
+        return np.moveaxis(volume, self.axis, 0)[self.index].T[::-1]
+
+
+# Through the hippocampi, the temporal horns and the ventricles.
+USUAL = [
+    Slice(SAGITTAL, -27),
+    Slice(CORONAL, -22),
+    Slice(AXIAL, -16),
+    Slice(AXIAL, 14),
+    Slice(SAGITTAL, 27),
+]
+
+
+def showing(covered: NDArray[np.bool_], brain: NDArray[np.bool_]) -> list[Slice]:
+    """The usual slices, each moved to the nearest one in which much of the brain is covered."""
+    covered = covered[::2, ::2, ::2] & brain[::2, ::2, ::2]
+    chosen: list[Slice] = []
+    for usual in USUAL:
+        area = covered.sum(tuple({0, 1, 2} - {usual.axis}))
+        good = 2 * np.flatnonzero(area >= MIN_SHARE_OF_BEST * area.max())
+        shift = int(good[np.abs(good - usual.index).argmin()]) - usual.index
+        moved = Slice(usual.axis, usual.mm + shift * (abs(shift) > 1))
+        if all(s.axis != moved.axis or abs(s.mm - moved.mm) >= MIN_GAP_MM for s in chosen):
+            chosen.append(moved)
+    return chosen

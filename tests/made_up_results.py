@@ -1,0 +1,65 @@
+"""Derivatives with chosen values, for the group level. No image is behind them."""
+
+import json
+
+import numpy as np
+import pandas as pd
+import torch
+
+from braingrade.derivatives.images import write_image
+from braingrade.segmentation.labels import NAMES
+
+SHA = "a" * 64
+MNI = "space-MNI152NLin2009aSym"
+GRADED_BOX = np.s_[60:70, 100:110, 70:80]
+
+
+class Results:
+    def __init__(self, out):
+        self.out, self._maps = out, {}
+        out.mkdir(parents=True, exist_ok=True)
+        description = {"GeneratedBy": [{"Name": "braingrade"}]}
+        (out / "dataset_description.json").write_text(json.dumps(description))
+
+    def add(self, stem, volumes, *models, status="pass", reasons=()):
+        """Each model is a predictions row, with ``grades`` and the ``level`` of its map."""
+        folder = self.out.joinpath(*stem.split("_")[:2], "anat")
+        folder.mkdir(parents=True, exist_ok=True)
+        source = (folder / f"{stem}_T1w.nii.gz").relative_to(self.out).as_posix()
+
+        def write(ending, content):
+            path = folder / f"{stem}_{ending}"
+            if isinstance(content, dict):
+                path.write_text(json.dumps(content))
+            else:
+                content.to_csv(path, sep="\t", index=False, na_rep="n/a")
+
+        write("qc.json", {"Status": status, "Reasons": list(reasons), "Source": source})
+        common = {"model": "m", "model_sha256": SHA, "in_training": "unknown", "qc": status}
+        rows = pd.DataFrame([common | {"probability": np.nan} | model for model in models or [{}]])
+        write("predictions.tsv", rows[[*common, "probability"]])
+        if status == "fail":
+            return
+        names = pd.DataFrame({"index": NAMES.keys(), "name": NAMES.values()})
+        shares = 100 * volumes / volumes.sum()
+        write(
+            "seg-braincolor_morph.tsv",
+            names.assign(volume_mm3=volumes, volume_pct_icc=shares, volume_z=np.nan),
+        )
+        write(f"{MNI}_seg-braincolor_dseg.json", {"Segmenter": "s" * 64})
+        for name, model in zip(rows["model"], models, strict=True):
+            grades = names.assign(grade=model["grades"], coverage=1)
+            write(f"seg-braincolor_desc-{name}_grades.tsv", grades)
+            stored = {"Method": "grading", "Classes": ["CN", "AD"]}
+            stored["Prevalence"] = model.get("prevalence", 0.5)
+            write(f"{MNI}_desc-{name}_statmap.json", stored)
+            path = folder / f"{stem}_{MNI}_desc-{name}_statmap.nii.gz"
+            path.hardlink_to(self._map(model.get("level", 0)))
+
+    def _map(self, level):
+        if level not in self._maps:
+            values = torch.full((181, 217, 181), torch.nan)
+            values[GRADED_BOX] = level
+            self._maps[level] = self.out.parent / f"level{len(self._maps)}.nii.gz"
+            write_image(self._maps[level], values, {})
+        return self._maps[level]
