@@ -3,7 +3,7 @@ DATA ?= ../shared/data
 WORK ?= build/work
 BIN := .venv/bin
 
-.PHONY: install demo test lint models figures benchmark
+.PHONY: install demo test test-system lint models figures benchmark
 
 install: .venv/.installed
 
@@ -19,6 +19,12 @@ demo: install
 test: lint
 	$(BIN)/pytest
 
+test-system: install
+	$(BIN)/pytest -m system
+
+boutiques.json: bids_app/parser.py bids_app/boutiques.py braingrade/__init__.py | install
+	$(BIN)/python -m bids_app.boutiques > $@
+
 lint: install
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
@@ -28,6 +34,7 @@ lint: install
 models: install
 	$(BIN)/python -m recipes.segmenter $(DATA) $(WORK)
 	$(BIN)/python -m recipes.oasis1grading $(DATA) $(WORK)
+	$(BIN)/python -m recipes.oasis1patchnet $(DATA) $(WORK)
 
 figures: install
 	$(BIN)/python -m benchmarks.segmenter_accuracy $(DATA) $(WORK)

@@ -18,6 +18,7 @@ from braingrade.derivatives.dataset import start_dataset
 from braingrade.errors import NothingSelectedError, SettingsError
 from braingrade.stages.job import Job, Options, Outcome
 from braingrade.tasks import Task, run_tasks
+from braingrade.verdict import Verdict
 
 logger = logging.getLogger(__name__)
 
@@ -40,7 +41,8 @@ def options_from(args: Namespace, models: Sequence[str]) -> Options:
 
         choose_device(args.device)
     chosen = (args.preproc, args.prevalence, args.segmentation, args.norms, args.device)
-    return Options(tuple(models), *chosen).resolve()
+    exports = (tuple(args.output_spaces or ()), tuple(args.atlas or ()))
+    return Options(tuple(models), *chosen, *exports).resolve()
 
 
 def print_plan(findings: Sequence[Finding]) -> Exit:
@@ -68,9 +70,11 @@ def process_all(args: Namespace, findings: Sequence[Finding], options: Options) 
     if not jobs and not problems:
         raise NothingSelectedError(f"No T1-weighted scan in {args.bids_dir} matches the selection.")
     start_dataset(args.out_dir, args.bids_dir)
-    work_dir = args.work_dir or args.out_dir
-    work_dir.mkdir(parents=True, exist_ok=True)
-    tasks = [Task(job.scan.source, partial(_process, job, work_dir)) for job in jobs]
+    if options.output_spaces or options.atlases:
+        from braingrade.stages.export import prepare_exports
+
+        prepare_exports(options, args.out_dir)
+    tasks = [Task(job.scan.source, partial(_process, job, args.work_dir)) for job in jobs]
     with progress("Scans", len(tasks)) as advance:
         for number, (task, result) in enumerate(
             run_tasks(tasks, plan_workers(args, len(tasks))), 1
@@ -85,11 +89,13 @@ def process_all(args: Namespace, findings: Sequence[Finding], options: Options) 
     return Exit.CRASH if counts["crashed"] else Exit.SOME_FAILED if problems else Exit.DONE
 
 
-def _process(job: Job, work_dir: Path) -> Outcome | Crash:
+def _process(job: Job, work_dir: Path | None) -> Outcome | Crash:
     from nipype_workflows.participant import run_scan_wf
 
     try:
         return run_scan_wf(job, work_dir)
+    except SettingsError as error:
+        return Outcome(job.scan, Verdict(failures=[str(error)]), [], computed=False)
     except Exception:
         return Crash(traceback.format_exc())
 

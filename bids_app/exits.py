@@ -15,5 +15,15 @@ class Exit(IntEnum):
     INTERRUPTED = 130
 
 
+MEANINGS = {
+    Exit.DONE: "done",
+    Exit.SOME_FAILED: "some scans failed, and the others are complete",
+    Exit.CRASH: "a crash, worth a retry",
+    Exit.NOT_BIDS: "not a BIDS dataset",
+    Exit.NOTHING_SELECTED: "nothing selected",
+    Exit.USAGE: "wrong usage",
+}
+
+
 class NotBidsError(BraingradeError):
     """The input folder is not a BIDS dataset."""

@@ -7,14 +7,14 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import NoReturn
 
-from bids_app.exits import Exit
+from bids_app.exits import MEANINGS, Exit
 from braingrade import __version__
 
 # The options that belong to some levels only; elsewhere they would be ignored silently.
 OPTIONS_OF = {
-    ("participant",): ["model", "preprocess_only", "prevalence"],
+    ("participant",): ["model", "preprocess_only", "prevalence", "output_spaces", "atlas"],
     ("train",): ["model_out", "test_model", "method", "preset", "config", "folds", "hold_out",
-                 "compare", "explainer_weights"],
+                 "compare", "explainer_weights", "plugin", "plugin_args"],
     ("group",): ["covariates"],
     ("participant", "train"): ["dry_run", "preproc", "segmentation", "norms"],
     ("participant", "group"): ["reports_only"],
@@ -34,18 +34,17 @@ def build_parser() -> argparse.ArgumentParser:
         usage="%(prog)s BIDS_DIR OUT_DIR {participant,group,train} [options]",
         description="Find the signature of Alzheimer's disease in T1-weighted MRI. "
         "For research use only; not a medical device.",
-        epilog="Exit codes: 0 done; 65 some scans failed, and the others are complete; 70 a crash, "
-        "worth a retry; 16 not a BIDS dataset; 18 nothing selected; 64 wrong usage.",
+        epilog=f"Exit codes: {'; '.join(f'{code} {text}' for code, text in MEANINGS.items())}.",
         allow_abbrev=False,
     )
     add = parser.add_argument
     add(
         "bids_dir",
         metavar="BIDS_DIR",
-        type=_path,
+        type=path,
         help="a BIDS dataset, raw or in the working space",
     )
-    add("out_dir", metavar="OUT_DIR", type=_path, help="where the derivatives go")
+    add("out_dir", metavar="OUT_DIR", type=path, help="where the derivatives go")
     add(
         "level",
         choices=["participant", "group", "train"],
@@ -71,6 +70,8 @@ def parse(argv: Sequence[str] | None = None) -> argparse.Namespace:
                 parser.error(f"--{option} belongs to the {' and '.join(levels)} level")
     if args.level == "train" and (args.model_out is None) == (args.test_model is None):
         parser.error("train needs either --model-out DIR or --test-model NAME_OR_DIR")
+    if args.plugin and re.search(r"[^\w@%+=:,./-]", str(args.work_dir or args.out_dir)):
+        parser.error("--plugin needs a work folder (-w) without spaces or brackets in its path")
     return args
 
 
@@ -93,7 +94,7 @@ def _add_selection(add: Add) -> None:
         type=_label("ses-"),
         help="with or without ses-",
     )
-    add("--bids-filter-file", type=_path, metavar="FILE", help='JSON such as {"t1w": {"run": 1}}')
+    add("--bids-filter-file", type=path, metavar="FILE", help='JSON such as {"t1w": {"run": 1}}')
     add(
         "--skip-bids-validation",
         "--skip_bids_validation",
@@ -115,19 +116,22 @@ def _add_processing(add: Add) -> None:
         "--preproc", choices=["fast", "ants"], help="default: that of earlier results, or the model"
     )
     add("--preprocess-only", action="store_true", help="stop after the segmentation and volumes")
+    many = {"nargs": "+", "action": "extend", "metavar": "NAME"}
+    add("--output-spaces", **many, help="TemplateFlow's, for the maps: MNI152NLin6Asym:res-2")
+    add("--atlas", **many, help="TemplateFlow's, for grades: Schaefer2018:desc-100Parcels7Networks")
     add("--reports-only", action="store_true", help="only write the pages of finished scans again")
     add("--prevalence", type=float, default=0.5, metavar="P", help="assumed by probabilities (0.5)")
     add(
         "--segmentation",
-        type=_path,
+        type=path,
         metavar="DIR",
         help="AssemblyNet or SLANT labels for the tables",
     )
-    add("--norms", type=_path, metavar="FILE", help="for volume_z, from train --method norms")
+    add("--norms", type=path, metavar="FILE", help="for volume_z, from train --method norms")
 
 
 def _add_training(add: Add) -> None:
-    add("--model-out", type=_path, metavar="DIR", help="a new folder; its name is the model's")
+    add("--model-out", type=path, metavar="DIR", help="a new folder; its name is the model's")
     add("--test-model", metavar="NAME_OR_DIR", help="test this model on the labels; train nothing")
     add(
         "--method",
@@ -136,15 +140,19 @@ def _add_training(add: Add) -> None:
         help="default: grading",
     )
     add("--preset", choices=["quick", "default", "paper"], default="default", help="the recipe")
-    add("--config", type=_path, metavar="FILE.toml", help="settings that change the preset")
-    add("--explainer-weights", type=_path, metavar="FILE", help="MedicalNet's, for patchnet")
+    add("--config", type=path, metavar="FILE.toml", help="settings that change the preset")
+    add("--explainer-weights", type=path, metavar="FILE", help="MedicalNet's, for patchnet")
     add("--folds", type=int, metavar="K", help="for cross-validation (5); 0 for none")
     add("--hold-out", choices=["person", "site"], help="what the folds hold out (person)")
+    add(
+        "--plugin", choices=["SLURM", "SGE", "PBS", "LSF"], help="submit each task as a cluster job"
+    )
+    add("--plugin-args", default="", metavar="TEXT", help="as in --plugin-args='--mem=8G -c 2'")
     add("--compare", action="store_true", help="compare features, edges and classifiers")
 
 
 def _add_labels(add: Add) -> None:
-    add("--labels", type=_path, metavar="FILE.tsv", help="a table that overrides the dataset's")
+    add("--labels", type=path, metavar="FILE.tsv", help="a table that overrides the dataset's")
     add("--label-column", metavar="COLUMN", help="default: diagnosis")
     add(
         "--classes",
@@ -155,7 +163,7 @@ def _add_labels(add: Add) -> None:
     add("--site-column", default="site", metavar="COLUMN", help="default: site")
     add(
         "--horizon-months",
-        type=_positive(float),
+        type=amount,
         default=36.0,
         metavar="N",
         help="for sMCI and pMCI (36)",
@@ -166,32 +174,35 @@ def _add_labels(add: Add) -> None:
 
 
 def _add_resources(add: Add) -> None:
-    add("--nprocs", "--n_cpus", type=_positive(int), metavar="N", help="cores in all (all allowed)")
-    add("--omp-nthreads", type=_positive(int), metavar="N", help="threads for each worker")
-    add("--mem-gb", type=_positive(float), metavar="GB", help="memory in all; a worker needs 3 GB")
+    add("--nprocs", "--n_cpus", type=count, metavar="N", help="cores in all (all allowed)")
+    add("--omp-nthreads", type=count, metavar="N", help="threads for each worker")
+    add("--mem-gb", type=amount, metavar="GB", help="memory in all; a worker needs 3 GB")
     add("--device", type=_device, default="auto", help="auto, cpu, cuda or cuda:N")
-    add("--seed", type=_seed, default=0, help="for training; predictions never vary (0)")
-    add("-w", "--work-dir", type=_path, metavar="DIR", help="default: hidden folders in OUT_DIR")
+    add("--seed", type=seed, default=0, help="for training; predictions never vary (0)")
+    add("-w", "--work-dir", type=path, metavar="DIR", help="default: hidden folders within OUT_DIR")
 
 
 def _label(prefix: str) -> Callable[[str], str]:
     return lambda text: text.removeprefix(prefix).rstrip("/")
 
 
-def _path(text: str) -> Path:
+def path(text: str) -> Path:
     return Path(text).expanduser().absolute()
 
 
-def _positive(kind: Callable[[str], float]) -> Callable[[str], float]:
-    def positive_number(text: str) -> float:
-        if not 0 < kind(text) < float("inf"):
-            raise ValueError(text)
-        return kind(text)
-
-    return positive_number
+def count(text: str) -> int:
+    if not text.isdecimal() or not int(text):
+        raise argparse.ArgumentTypeError(f"expected a whole number from 1, not {text!r}")
+    return int(text)
 
 
-def _seed(text: str) -> int:
+def amount(text: str) -> float:
+    if not 0 < float(text) < float("inf"):
+        raise argparse.ArgumentTypeError(f"expected a positive number, not {text!r}")
+    return float(text)
+
+
+def seed(text: str) -> int:
     if not text.isdecimal():
         raise argparse.ArgumentTypeError(f"expected a whole number from 0, not {text!r}")
     return int(text)

@@ -1,5 +1,6 @@
 """Share the allowed cores and memory among workers."""
 
+import os
 from argparse import Namespace
 from pathlib import Path
 
@@ -24,6 +25,6 @@ def plan_workers(args: Namespace, tasks: int) -> Workers:
 
 def _memory_gb() -> float:
     limits = [Path(name).read_text().strip() for name in CGROUP_MEMORY if Path(name).exists()]
-    return (
-        float(min([psutil.virtual_memory().total, *map(int, filter(str.isdigit, limits))])) / 2**30
-    )
+    granted = [int(mb) * 2**20 for mb in [os.environ.get("SLURM_MEM_PER_NODE")] if mb and int(mb)]
+    sizes = [psutil.virtual_memory().total, *map(int, filter(str.isdigit, limits)), *granted]
+    return float(min(sizes)) / 2**30

@@ -1,6 +1,7 @@
 """The train level: train a model, test one, or fit norms."""
 
 import logging
+import shutil
 import tempfile
 from argparse import Namespace
 from pathlib import Path
@@ -104,22 +105,25 @@ def _fit_norms(args: Namespace, findings: list[Finding], phenotypes: Phenotypes)
 
 
 def _run_workflow(args: Namespace, tasks: list[Task], work: Path) -> None:
-    from nipype_workflows.engine import WorkerPlugin, configure
+    from nipype_workflows.engine import WorkerPlugin, configure, run_on_cluster
     from nipype_workflows.train import init_train_wf
 
     costs = {task.name: task.cost for task in tasks}
-    workflow = init_train_wf(tasks=tasks)
-    with (
-        progress("Training", sum(costs.values())) as advance,
-        tempfile.TemporaryDirectory(dir=work) as folder,
-    ):
+    workflow = init_train_wf(tasks=tasks, on_cluster=bool(args.plugin))
+    # Kept after a failure, since it holds the logs of cluster jobs.
+    folder = Path(tempfile.mkdtemp(prefix="nipype-", dir=work))
+    with progress("Training", sum(costs.values())) as advance:
 
         def on_done(name: str) -> None:
             logger.debug("done: %s", name)
             advance(costs[name])
 
-        configure(workflow, Path(folder))
-        workflow.run(plugin=WorkerPlugin(plan_workers(args, len(tasks)), on_done))
+        configure(workflow, folder)
+        if args.plugin:
+            run_on_cluster(workflow, args.plugin, args.plugin_args, on_done)
+        else:
+            workflow.run(plugin=WorkerPlugin(plan_workers(args, len(tasks)), on_done))
+    shutil.rmtree(folder)
 
 
 def _report(metrics: pd.DataFrame) -> None:

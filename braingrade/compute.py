@@ -1,10 +1,14 @@
-"""Where networks run, and in which precision."""
+"""Where networks run, in which precision, and how much of a batch at once."""
+
+from collections.abc import Callable, Iterator
+from typing import TypeVar
 
 import torch
 
 from braingrade.errors import SettingsError
 
 CPU = torch.device("cpu")
+T = TypeVar("T")
 
 
 def choose_device(name: str = "auto") -> torch.device:
@@ -34,3 +38,39 @@ def reduced_precision(device: torch.device) -> torch.autocast:
 def channels_last(batch: torch.Tensor) -> torch.Tensor:
     """``(N, C, X, Y, Z)`` in the memory layout in which 3D convolutions are fastest."""
     return batch.contiguous(memory_format=torch.channels_last_3d)
+
+
+class Batching:
+    """A batch size that halves, and stays so, whenever the GPU's memory runs out."""
+
+    def __init__(self, size: int) -> None:
+        self.size = size
+
+    def map(self, compute: Callable[[slice], T], count: int) -> Iterator[T]:
+        """The results for consecutive parts of ``range(count)``."""
+        start = 0
+        while start < count:
+            yield self._retrying(lambda: compute(slice(start, min(start + self.size, count))))  # noqa: B023
+            start += self.size
+
+    def backward(
+        self, network: torch.nn.Module, loss: Callable[[slice], torch.Tensor], count: int
+    ) -> None:
+        """Set the gradients of a mean loss over ``count`` examples, summing them part by part."""
+
+        def from_scratch() -> None:
+            network.zero_grad()
+            for start in range(0, count, self.size):
+                stop = min(start + self.size, count)
+                (loss(slice(start, stop)) * ((stop - start) / count)).backward()
+
+        self._retrying(from_scratch)
+
+    def _retrying(self, attempt: Callable[[], T]) -> T:
+        while True:
+            try:
+                return attempt()
+            except torch.OutOfMemoryError:
+                if self.size == 1:
+                    raise
+                self.size //= 2

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from braingrade.errors import SettingsError, UnusableScanError
 
-SPACE = "MNI152NLin2009aSym"
+SPACE, LABEL_SET = "MNI152NLin2009aSym", "braincolor"
 _NAME = re.compile(r"(sub-[a-zA-Z0-9+]+(?:_[a-z]+-[a-zA-Z0-9+]+)*)_T1w\.nii(?:\.gz)?")
 _DERIVATIVE_ENTITIES = ("space", "res", "den", "desc")
 

@@ -44,10 +44,12 @@ def usable_gpus(device: str) -> int:
 
 
 def available_cores() -> int:
-    """The cores that affinity and cgroup quotas allow this process."""
+    """The cores that affinity, cgroup quotas and SLURM allow this process."""
     from joblib import cpu_count
 
-    return int(cpu_count())
+    # Not every cluster confines a job to the cores that it was given.
+    granted = os.environ.get("SLURM_CPUS_PER_TASK") or os.environ.get("SLURM_CPUS_ON_NODE")
+    return min(int(cpu_count()), int(granted or cpu_count()))
 
 
 def run_tasks(tasks: Sequence[Task], workers: Workers) -> Iterator[tuple[Task, Any]]:
@@ -55,7 +57,7 @@ def run_tasks(tasks: Sequence[Task], workers: Workers) -> Iterator[tuple[Task, A
     by_name = {task.name: task for task in tasks}
     order = TopologicalSorter({task.name: task.after for task in tasks})
     if workers.count == 1:
-        _set_threads(workers.threads)
+        set_threads(workers.threads)
         for name in order.static_order():
             yield by_name[name], by_name[name].call()
         return
@@ -92,14 +94,14 @@ def _start_pool(workers: Workers) -> ProcessPoolExecutor:
 
 def _start_worker(numbers: "SimpleQueue[int]", workers: Workers) -> None:
     threading.Thread(target=_exit_with_parent, daemon=True).start()
-    _set_threads(workers.threads)
+    set_threads(workers.threads)
     if workers.gpus > 1:
         import torch
 
         torch.cuda.set_device(numbers.get() % workers.gpus)
 
 
-def _set_threads(threads: int | None) -> None:
+def set_threads(threads: int | None) -> None:
     if threads is not None:
         import torch
         from threadpoolctl import threadpool_limits

@@ -13,6 +13,14 @@ from nipype.pipeline.plugins.base import PluginBase
 
 from braingrade.tasks import Task, Workers, run_tasks
 
+SUBMISSION_OPTIONS = {
+    "SLURM": "sbatch_args",
+    "SGE": "qsub_args",
+    "PBS": "qsub_args",
+    "LSF": "bsub_args",
+}
+MAX_CLUSTER_JOBS = 100
+
 
 def configure(workflow: Workflow, work_dir: Path) -> None:
     """Keep all that Nipype writes inside ``work_dir``."""
@@ -26,6 +34,21 @@ def configure(workflow: Workflow, work_dir: Path) -> None:
         "check_version": False,
         "poll_sleep_duration": 0.05,
     }
+
+
+def run_on_cluster(
+    workflow: Workflow, plugin: str, job_options: str, on_done: Callable[[str], None]
+) -> None:
+    """Through one of Nipype's plugins, which submits a job for each node."""
+
+    def on_status(node: Any, status: str) -> None:
+        if status == "end":
+            on_done(node.name)
+
+    # The plugin asks the scheduler about every running job, each time that it polls.
+    workflow.config["execution"] |= {"poll_sleep_duration": 2, "job_finished_timeout": 60}
+    arguments = {SUBMISSION_OPTIONS[plugin]: job_options, "status_callback": on_status}
+    workflow.run(plugin=plugin, plugin_args=arguments | {"max_jobs": MAX_CLUSTER_JOBS})
 
 
 class WorkerPlugin(PluginBase):

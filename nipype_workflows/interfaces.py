@@ -12,10 +12,12 @@ from nipype.interfaces.base import (
 
 from braingrade.bundles import open_bundle
 from braingrade.stages.conclude import conclude_scan
+from braingrade.stages.export import export_scan
 from braingrade.stages.grade import grade_scan
 from braingrade.stages.preprocess import preprocess_scan
 from braingrade.stages.report import report_scan
 from braingrade.stages.segment import segment_scan
+from braingrade.tasks import available_cores, set_threads
 
 
 class _StageInputs(BaseInterfaceInputSpec):
@@ -56,6 +58,11 @@ class Grade(_Stage):
         return grade_scan(self.inputs.job, open_bundle(self.inputs.model), self.inputs.progress)
 
 
+class Export(_Stage):
+    def compute(self) -> object:
+        return export_scan(self.inputs.job, self.inputs.progress)
+
+
 class Conclude(_Stage):
     def compute(self) -> object:
         return conclude_scan(self.inputs.job, self.inputs.progress)
@@ -71,6 +78,7 @@ class Report(_Stage):
 
 class _TaskInputs(DynamicTraitedSpec, BaseInterfaceInputSpec):
     call = traits.Any(mandatory=True, nohash=True, desc="the task's callable")
+    on_cluster = traits.Bool(desc="whether it runs as a job of its own, and so sets its threads")
 
 
 class TrainingTask(_Stage):
@@ -84,5 +92,7 @@ class TrainingTask(_Stage):
             self.inputs.add_trait(f"after_{number}", traits.Any())
 
     def compute(self) -> object:
+        if self.inputs.on_cluster:
+            set_threads(available_cores())
         self.inputs.call()
         return True

@@ -1,18 +1,18 @@
 """The workflow of one scan."""
 
 import itertools
-import tempfile
 from pathlib import Path
 
 from nipype import IdentityInterface, Node, Workflow
 
+from braingrade.stages.claim import claimed_work_folder
 from braingrade.stages.job import Job, Outcome
 from nipype_workflows.engine import configure
-from nipype_workflows.interfaces import Conclude, Grade, Preprocess, Report, Segment
+from nipype_workflows.interfaces import Conclude, Export, Grade, Preprocess, Report, Segment
 
 
 def init_scan_wf(*, models: tuple[str | Path, ...], name: str = "scan_wf") -> Workflow:
-    """Preprocess, segment, grade with each model, conclude, and report.
+    """Preprocess, segment, grade with each model, export, conclude, and report.
 
     It takes ``inputnode.job``, and gives ``outputnode.outcome``.
     """
@@ -22,6 +22,7 @@ def init_scan_wf(*, models: tuple[str | Path, ...], name: str = "scan_wf") -> Wo
         Node(Preprocess(), name="preprocess"),
         Node(Segment(), name="segment"),
         *(Node(Grade(model=str(model)), name=f"grade_{n}") for n, model in enumerate(models)),
+        Node(Export(), name="export"),
         Node(Conclude(), name="conclude"),
         Node(Report(), name="report"),
     ]
@@ -32,12 +33,12 @@ def init_scan_wf(*, models: tuple[str | Path, ...], name: str = "scan_wf") -> Wo
     return workflow
 
 
-def run_scan_wf(job: Job, work_dir: Path) -> Outcome:
+def run_scan_wf(job: Job, work_dir: Path | None) -> Outcome:
     """Run one scan in a folder of its own, which is removed afterwards."""
     workflow = init_scan_wf(models=job.options.models)
     workflow.inputs.inputnode.job = job
-    with tempfile.TemporaryDirectory(prefix=f".work-{job.scan.stem}-", dir=work_dir) as folder:
-        configure(workflow, Path(folder))
+    with claimed_work_folder(job, work_dir) as folder:
+        configure(workflow, folder)
         graph = workflow.run(plugin="Linear")
         outcome: Outcome = next(n for n in graph if n.name == "report").result.outputs.result
     return outcome

@@ -8,9 +8,18 @@ from braingrade.tasks import Task
 from nipype_workflows.interfaces import TrainingTask
 
 
-def init_train_wf(*, tasks: Sequence[Task], name: str = "train_wf") -> Workflow:
+def init_train_wf(
+    *, tasks: Sequence[Task], on_cluster: bool = False, name: str = "train_wf"
+) -> Workflow:
     """A node for each task of a plan: cache, U-Nets, classifiers, tests, bundle and maps."""
-    nodes = {t.name: Node(TrainingTask(len(t.after), call=t.call), name=t.name) for t in tasks}
+    nodes = {
+        task.name: Node(
+            TrainingTask(len(task.after), call=task.call, on_cluster=on_cluster and task.cost > 0),
+            name=task.name,
+            run_without_submitting=not task.cost,  # done already, or nothing to do
+        )
+        for task in tasks
+    }
     workflow = Workflow(name)
     workflow.add_nodes(list(nodes.values()))
     workflow.connect([

@@ -1,16 +1,16 @@
 """The files at the top of the output folder."""
 
-import logging
+import re
 from pathlib import Path
 
 from braingrade import __version__
 from braingrade.errors import SettingsError
 from braingrade.files import read_json, write_bytes, write_json
 
-logger = logging.getLogger(__name__)
 NAME = "braingrade"
 NOT_YET_IN_BIDS = ["*_xfm.*", "*_statmap.*", "*_morph.*", "*_grades.*", "*_cells.*", "*_qc.json",
-                   "*_predictions.*", "*.html", "group", "logs", "training"]  # fmt: skip
+                   "*_predictions.*", "*.html", "group", "logs", "training",
+                   "transforms"]  # fmt: skip
 README = """\
 # braingrade derivatives
 
@@ -37,6 +37,15 @@ def check_output_folder(out_dir: Path, bids_dir: Path | None = None) -> None:
         )
 
 
+def dataset_name(bids_dir: Path) -> str:
+    return str(read_json(bids_dir / "dataset_description.json").get("Name") or "")
+
+
+def dataset_link(bids_dir: Path) -> str:
+    """What the sidecars call a source dataset, so that several can share an output folder."""
+    return re.sub(r"[^a-zA-Z0-9]", "", dataset_name(bids_dir))[:60] or "source"
+
+
 def start_dataset(out_dir: Path, bids_dir: Path) -> None:
     """Make the folder a BIDS derivative dataset. Many jobs may do so at once."""
     check_output_folder(out_dir, bids_dir)
@@ -45,16 +54,11 @@ def start_dataset(out_dir: Path, bids_dir: Path) -> None:
         "BIDSVersion": "1.10.0",
         "DatasetType": "derivative",
         "GeneratedBy": [{"Name": NAME, "Version": __version__}],
-        "DatasetLinks": {"source": bids_dir.resolve().as_uri()},
     }
-    path = out_dir / "dataset_description.json"
-    if (links := read_json(path).get("DatasetLinks")) and links != description["DatasetLinks"]:
-        logger.warning(
-            "%s was made from %s. Results of scans with the same names are replaced.",
-            out_dir,
-            links.get("source"),
-        )
-    write_json(path, read_json(path) | description)
+    path, link = out_dir / "dataset_description.json", dataset_link(bids_dir)
+    earlier = read_json(path)
+    links = earlier.get("DatasetLinks", {}) | {link: bids_dir.resolve().as_uri()}
+    write_json(path, earlier | description | {"DatasetLinks": links})
     ignore_new_names(out_dir)
     if not any(out_dir.glob("README*")):
         write_bytes(out_dir / "README.md", README.encode())

@@ -17,12 +17,16 @@ from braingrade.imaging.geometry import WORKING_GRID, Affine
 
 
 def write_image(
-    path: Path, data: torch.Tensor, metadata: Mapping[str, Any], affine: Affine | None = None
+    path: Path,
+    data: torch.Tensor,
+    metadata: Mapping[str, Any],
+    affine: Affine | None = None,
+    code: str = "scanner",
 ) -> None:
-    """Write on the working grid, or on a scan's own if its affine is given; then the sidecar."""
+    """Write on the working grid, or on another if its affine is given; then the sidecar."""
     data = data.to(torch.uint8) if data.dtype == torch.bool else data
     image = nib.Nifti1Image(data.permute(2, 1, 0).contiguous().cpu().numpy().T, None)
-    placed, code = (WORKING_GRID.affine, "mni") if affine is None else (affine, "scanner")
+    placed, code = (WORKING_GRID.affine, "mni") if affine is None else (affine, code)
     image.set_sform(placed, code)
     image.set_qform(placed, code)
     if not np.allclose(image.get_qform(), placed, atol=1e-3):  # a qform cannot hold shear

@@ -4,12 +4,12 @@ import re
 from dataclasses import dataclass
 from pathlib import Path
 
-from braingrade.scan import SPACE, Scan
+from braingrade.scan import LABEL_SET, SPACE, Scan
 
 MNI = f"space-{SPACE}"
-SEG = "seg-braincolor"
+SEG = f"seg-{LABEL_SET}"
 LABEL_NAMES = f"{SEG}_dseg.tsv"  # at the top of the dataset, for all segmentations
-LOGS, GROUP = "logs", "group"
+LOGS, GROUP, TRANSFORMS = "logs", "group", "transforms"
 
 
 def sidecar(path: Path) -> Path:
@@ -69,14 +69,14 @@ class ScanFiles:
     def report(self) -> Path:
         return self.root / f"{self.stem}.html"
 
-    def statmap(self, model: str) -> Path:
-        return self._named(MNI, f"desc-{model}_statmap.nii.gz")
+    def statmap(self, model: str, space: str = MNI) -> Path:
+        return self._named(space, f"desc-{model}_statmap.nii.gz")
 
     def native_statmap(self, model: str) -> Path:
         return self._named(f"desc-{model}_statmap.nii.gz")
 
-    def grades(self, model: str) -> Path:
-        return self._named(SEG, f"desc-{model}_grades.tsv")
+    def grades(self, model: str, atlas: str = LABEL_SET) -> Path:
+        return self._named(f"seg-{atlas}", f"desc-{model}_grades.tsv")
 
     def cells(self, model: str) -> Path:
         return self._named(f"desc-{model}_cells.tsv")
@@ -105,3 +105,10 @@ class ScanFiles:
 
     def of_model(self, model: str) -> list[Path]:
         return [self.statmap(model), self.native_statmap(model)]
+
+    def all_of_model(self, model: str) -> list[Path]:
+        """What exists of it, in any space and by any atlas. The map with its record comes last."""
+        own = re.compile(rf"_desc-{model}_(statmap|grades|cells)\.")
+        found = [path for path in self.existing() if own.search(path.name)]
+        last = self.statmap(model)
+        return [*(path for path in found if path not in (last, sidecar(last))), last]

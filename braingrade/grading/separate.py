@@ -5,7 +5,7 @@ from functools import cache
 
 import torch
 
-from braingrade.compute import channels_last, reduced_precision
+from braingrade.compute import Batching, channels_last, reduced_precision
 from braingrade.features.coarse import CoarseInput
 from braingrade.grading.ensemble import Ensemble
 from braingrade.grading.settings import GradingSettings
@@ -34,11 +34,14 @@ class SeparateEnsemble(Ensemble):
 
     def grade_patches(self, scan: CoarseInput) -> torch.Tensor:
         patches = self.grid.extract(scan.image.to(self.alpha), self.locations)
-        size = MEMBERS_AT_ONCE[patches.device.type]
-        if self.members == 1:
-            return torch.cat([self._run(part[:, None], 0)[:, 0] for part in patches.split(size)])
-        starts = range(0, self.members, size)
-        return torch.cat([self._run(patches[None, i : i + size], i)[0] for i in starts])
+        batching = Batching(MEMBERS_AT_ONCE[patches.device.type])
+
+        def grade(part: slice) -> torch.Tensor:
+            if self.members == 1:
+                return self._run(patches[part, None], 0)[:, 0]
+            return self._run(patches[None, part], part.start)[0]
+
+        return torch.cat([*batching.map(grade, len(patches))])
 
     def _run(self, batch: torch.Tensor, first: int) -> torch.Tensor:
         count = batch.shape[1]

@@ -1,13 +1,14 @@
 """Train one U-Net as the paper does: MAE, Adam, one-voxel shifts, mixup and early stopping."""
 
 from collections.abc import Sequence
+from functools import partial
 
 import numpy as np
 import torch
 import torch.nn.functional as F
 from numpy.typing import NDArray
 
-from braingrade.compute import channels_last, reduced_precision
+from braingrade.compute import Batching, channels_last, reduced_precision
 from braingrade.features.coarse import CoarseInput
 from braingrade.grading.ensemble import mean_inside, sign_accuracy
 from braingrade.grading.settings import GradingSettings
@@ -33,12 +34,13 @@ def train_unet(
     optimiser = torch.optim.Adam(network.parameters(), settings.learning_rate)
     batches = max(sum(map(len, training)) * len(boxes) // settings.batch_size, 1)
 
+    batching = Batching(settings.batch_size)
+
     def run_epoch() -> None:
         for _ in range(batches):
             drawn = [mixup(scans, training, boxes, rng) for _ in range(settings.batch_size)]
             images, targets = torch.stack(drawn, 1).to(device)
-            optimiser.zero_grad()
-            F.l1_loss(_grade(network, images), targets).backward()
+            batching.backward(network, partial(_loss, network, images, targets), len(images))
             optimiser.step()
 
     def validate() -> tuple[torch.Tensor, torch.Tensor]:
@@ -48,7 +50,7 @@ def train_unet(
             for index in group:
                 patches = [_example(scans[index], box, sign) for box in boxes]
                 images, targets = torch.stack(patches, 1).to(device)
-                grades = torch.cat([_grade(network, part) for part in images.split(8)])
+                grades = torch.cat([_grade(network, part) for part in images.split(batching.size)])
                 errors = (grades - targets).abs().flatten(1).mean(1)
                 results.append(torch.stack([errors, mean_inside(grades, targets != 0)]))
         errors, means = torch.stack(results, 1).cpu()
@@ -91,6 +93,10 @@ def _example(
     where = (slice(at, at + size) for at, size in zip(offsets, part.shape[1:], strict=True))
     pair.zero_()[:, *where] = part
     return pair
+
+
+def _loss(network: UNet, images: torch.Tensor, targets: torch.Tensor, part: slice) -> torch.Tensor:
+    return F.l1_loss(_grade(network, images[part]), targets[part])
 
 
 def _grade(network: UNet, images: torch.Tensor) -> torch.Tensor:

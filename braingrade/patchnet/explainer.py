@@ -3,6 +3,7 @@
 import torch
 from torch import nn
 
+from braingrade.compute import Batching
 from braingrade.imaging.filters import halve
 from braingrade.imaging.geometry import bounding_box, every
 from braingrade.patchnet.cells import Cells
@@ -39,15 +40,17 @@ class Explainer(nn.Module):
     def explain(self, view: torch.Tensor) -> Explanation:
         """Each cell's share in the probability, where an absent cell is filled with zeros."""
         image = self.image(view).contiguous()
-        size = max(VOXELS_AT_ONCE[image.device.type] // image.numel(), 1)
+        batching = Batching(max(VOXELS_AT_ONCE[image.device.type] // image.numel(), 1))
 
         def worth(present: torch.Tensor) -> torch.Tensor:
             factors = nn.functional.pad(present.to(image), (0, 1), value=1.0)  # beyond the cube
-            masks = (
-                part.gather(1, self.numbers.expand(len(part), -1)) for part in factors.split(size)
-            )
-            logits = [self.network(mask.view(-1, *image.shape) * image) for mask in masks]
-            return torch.cat(logits).cpu().double().sigmoid()
+
+            def logits(part: slice) -> torch.Tensor:
+                masks = factors[part].gather(1, self.numbers.expand(len(factors[part]), -1))
+                result: torch.Tensor = self.network(masks.view(-1, *image.shape) * image)
+                return result
+
+            return torch.cat([*batching.map(logits, len(present))]).cpu().double().sigmoid()
 
         filled = torch.bincount(self.numbers[image.flatten() != 0], minlength=self.cells.count + 1)
         occupied = filled[:-1].cpu().view((self.cells.per_axis,) * 3) > 0

@@ -1,6 +1,7 @@
 """Train the explainer or the network: balanced batches, cross-entropy and Adam."""
 
 from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 import torch
@@ -8,7 +9,7 @@ import torch.nn.functional as F
 from numpy.typing import NDArray
 from torch import nn
 
-from braingrade.compute import reduced_precision
+from braingrade.compute import Batching, reduced_precision
 from braingrade.optimising import balanced_batches
 
 FINAL_RATE_SHARE = 0.01
@@ -28,14 +29,19 @@ def train_network(
     optimiser = torch.optim.Adam(network.parameters(), rate)
     decay = torch.optim.lr_scheduler.CosineAnnealingLR(optimiser, steps, FINAL_RATE_SHARE * rate)
     network.train()
+    batching = Batching(batch_size)
     for batch in batches:
         inputs = torch.stack([example(index) for index in batch])
-        with reduced_precision(inputs.device):
-            logits = network(inputs).float()
-        optimiser.zero_grad()
-        F.binary_cross_entropy_with_logits(
-            logits, torch.from_numpy(is_patient[batch]).to(logits)
-        ).backward()
+        targets = torch.from_numpy(is_patient[batch]).to(inputs)
+        batching.backward(network, partial(_loss, network, inputs, targets), len(batch))
         optimiser.step()
         decay.step()
     network.eval()
+
+
+def _loss(
+    network: nn.Module, inputs: torch.Tensor, targets: torch.Tensor, part: slice
+) -> torch.Tensor:
+    with reduced_precision(inputs.device):
+        logits = network(inputs[part]).float()
+    return F.binary_cross_entropy_with_logits(logits, targets[part])

@@ -82,7 +82,6 @@ _PAIRED = {
     for label, side in zip(pair, ("Right", "Left"), strict=True)
 }
 
-LABEL_SET = "braincolor"
 NAMES = dict(sorted((_UNPAIRED | _PAIRED).items()))
 LABELS = tuple(NAMES)
 CLASS_COUNT = len(LABELS) + 1  # networks count classes from 0, the background

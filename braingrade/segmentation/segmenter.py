@@ -7,7 +7,7 @@ import numpy as np
 import torch
 import torch.nn.functional as F
 
-from braingrade.compute import reduced_precision
+from braingrade.compute import Batching, reduced_precision
 from braingrade.imaging.components import largest_solid
 from braingrade.imaging.filters import dilate, erode, halve
 from braingrade.imaging.geometry import (
@@ -41,11 +41,16 @@ class Segmentation:
 
     def logits(self, points: torch.Tensor, intensity: torch.Tensor) -> Iterator[torch.Tensor]:
         grid = Grid(tuple(self.features.data.shape[:3]), self.features.affine)
-        size = POINTS_AT_ONCE[points.device.type]
-        for part, values in zip(points.split(size), intensity.split(size), strict=True):
+
+        def read_out(part: slice) -> torch.Tensor:
             with reduced_precision(points.device):
-                logits = self.network.read_out(self.features.data, grid, part, values)
-            yield logits.float()
+                logits = self.network.read_out(
+                    self.features.data, grid, points[part], intensity[part]
+                )
+            return logits.float()
+
+        # Even no points give one result, so that callers can always join them.
+        return Batching(POINTS_AT_ONCE[points.device.type]).map(read_out, max(len(points), 1))
 
 
 @torch.no_grad()

@@ -4,7 +4,9 @@ from pathlib import Path
 
 from braingrade.derivatives.dataset import start_dataset
 from braingrade.scan import Scan
+from braingrade.stages.claim import claimed
 from braingrade.stages.conclude import conclude_scan
+from braingrade.stages.export import export_scan, prepare_exports
 from braingrade.stages.grade import grade_scan
 from braingrade.stages.job import Job, Options, Outcome
 from braingrade.stages.preprocess import preprocess_scan
@@ -16,9 +18,11 @@ def process_scan(scan: Scan, out_dir: str | Path, options: Options | None = None
     """Write all of a scan's derivatives. A bad scan gives a failed verdict, not an exception."""
     job = Job(scan, Path(out_dir).absolute(), (options or Options()).resolve())
     start_dataset(job.out_dir, scan.dataset)
-    progress = segment_scan(job, preprocess_scan(job))
-    for bundle in job.bundles:
-        progress = grade_scan(job, bundle, progress)
-    outcome = conclude_scan(job, progress)
-    report_scan(job)
+    prepare_exports(job.options, job.out_dir)
+    with claimed(job):
+        progress = segment_scan(job, preprocess_scan(job))
+        for bundle in job.bundles:
+            progress = grade_scan(job, bundle, progress)
+        outcome = conclude_scan(job, export_scan(job, progress))
+        report_scan(job)
     return outcome

@@ -48,13 +48,12 @@ def grade_scan(
         return before
     name = held_out.name if held_out else bundle.manifest.name
     method, outputs = METHODS[bundle.manifest.method], job.files.of_model(name)
-    tables = job.files.tables(name)
     scan_hash = hash_of(before.input_hash, job.scan.age, job.scan.age_problem)
     input_hash = hash_of(scan_hash, bundle.sha256, job.options.prevalence, held_out)
-    if is_current([*outputs, tables[method.table]], input_hash):
+    if is_current([*outputs, job.files.tables(name)[method.table]], input_hash):
         return before
     if record(outputs).get("InputHash", input_hash) != input_hash:
-        discard(job.files, [*tables.values(), *outputs[::-1]])
+        discard(job.files, job.files.all_of_model(name))
     row, grades, scan = _apply(job, bundle, name)
     if held_out:
         row |= {"model_sha256": held_out.sha256, "in_training": "false"}

@@ -8,10 +8,12 @@ from pathlib import Path
 from typing import Any, Literal
 
 from braingrade.bundles import DEFAULT_MODEL, Bundle, open_bundle
+from braingrade.derivatives.dataset import dataset_link
 from braingrade.derivatives.names import ScanFiles
 from braingrade.errors import SettingsError
 from braingrade.methods import bundle_settings
 from braingrade.scan import Scan
+from braingrade.spaces.catalogue import ALWAYS_WRITTEN, Atlas, Space, find_atlas, find_space
 from braingrade.verdict import Verdict
 
 Recipe = Literal["fast", "ants"]
@@ -27,6 +29,17 @@ class Options:
     segmentation: Path | None = None  # a folder with another program's labels
     norms: Path | None = None  # by default those of IXI
     device: str = "auto"
+    output_spaces: tuple[str | Space, ...] = ()  # TemplateFlow's, for the maps
+    atlases: tuple[str | Atlas, ...] = ()  # TemplateFlow's, for the grades
+
+    @property
+    def found_spaces(self) -> list[Space]:
+        wanted = (space for space in self.output_spaces if space not in ALWAYS_WRITTEN)
+        return [find_space(space) if isinstance(space, str) else space for space in wanted]
+
+    @property
+    def found_atlases(self) -> list[Atlas]:
+        return [find_atlas(atlas) if isinstance(atlas, str) else atlas for atlas in self.atlases]
 
     def recipe(self, earlier: str | None = None) -> Any:
         """Unless one is chosen, keep earlier preprocessing that the models allow."""
@@ -51,8 +64,15 @@ class Options:
                     f"{name} was trained on {bundle.manifest.preprocessing[0]!r} preprocessing, "
                     f"and has not been shown to agree with {recipe!r}."
                 )
+        atlases = tuple(dict.fromkeys(self.found_atlases))
+        if len({atlas.label for atlas in atlases}) < len(atlases):
+            raise SettingsError(
+                "One atlas is given twice, in two forms; their outputs would collide."
+            )
         return dataclasses.replace(
             self,
+            output_spaces=tuple(self.found_spaces),
+            atlases=atlases,
             models=tuple(bundle.folder for bundle in bundles),
             segmentation=self.segmentation and Path(self.segmentation).absolute(),
             norms=self.norms and Path(self.norms).absolute(),
@@ -75,7 +95,7 @@ class Job:
 
     @property
     def sources(self) -> dict[str, list[str]]:
-        return {"Sources": [f"bids:source:{self.scan.source}"]}
+        return {"Sources": [f"bids:{dataset_link(self.scan.dataset)}:{self.scan.source}"]}
 
 
 @dataclass(frozen=True)

@@ -2,6 +2,7 @@
 
 from braingrade import __version__
 from braingrade.compute import choose_device
+from braingrade.derivatives.dataset import dataset_name
 from braingrade.derivatives.preprocessed import write_preprocessed
 from braingrade.derivatives.records import discard_all_but, discard_if_outdated, is_current, record
 from braingrade.errors import UnusableScanError
@@ -40,6 +41,8 @@ def preprocess_scan(job: Job) -> Progress:
         )
     metadata = {
         "Preprocessing": recipe,
+        "SourceDataset": dataset_name(job.scan.dataset),
+        "SourceSha256": contents[0],
         "SourceFingerprint": image.fingerprint(),
         "Quality": vars(verdict),
         "InputHash": input_hash,

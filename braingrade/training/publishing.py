@@ -16,7 +16,8 @@ from braingrade.derivatives.tables import write_table
 from braingrade.files import write_bytes
 from braingrade.imaging.template import template_brain
 from braingrade.methods import METHODS
-from braingrade.segmentation.labels import LABEL_SET
+from braingrade.scan import LABEL_SET
+from braingrade.stages.claim import claimed
 from braingrade.stages.conclude import conclude_scan
 from braingrade.stages.grade import HeldOut, grade_scan
 from braingrade.stages.job import Job, Options, Progress
@@ -79,10 +80,10 @@ class Publication:
             job = Job(study.scans[row].scan, study.out_dir, self.options)
             stored = [record(job.files.of_preprocessing()), record(job.files.of_segmentation())]
             verdict = Verdict(**stored[0]["Quality"]) + Verdict(**stored[1]["Quality"])
-            conclude_scan(
-                job, grade_scan(job, bundle, Progress(verdict, study.keys[row]), held_out)
-            )
-            report_scan(job)
+            with claimed(job):
+                progress = grade_scan(job, bundle, Progress(verdict, study.keys[row]), held_out)
+                conclude_scan(job, progress)
+                report_scan(job)
 
     def _evaluate(self) -> pd.DataFrame:
         study, tested = self.final.study, [load_tensors(side.tested) for side in self.folds]

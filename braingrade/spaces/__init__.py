@@ -1,0 +1,1 @@
+"""Other templates and other parcellations, from TemplateFlow."""

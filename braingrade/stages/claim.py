@@ -1,0 +1,67 @@
+"""Make a scan's outputs this job's own, among other jobs and other datasets."""
+
+import contextlib
+import fcntl
+import os
+import shutil
+import tempfile
+import time
+from collections.abc import Iterator
+from pathlib import Path
+
+from braingrade.derivatives.dataset import dataset_name
+from braingrade.derivatives.records import record
+from braingrade.errors import SettingsError
+from braingrade.files import file_sha256, hash_of
+from braingrade.stages.job import Job
+
+ABANDONED_SECONDS = 24 * 3600
+
+
+@contextlib.contextmanager
+def claimed(job: Job) -> Iterator[bool]:
+    """Wait for any other job on this scan's folder. Yields False if locks do not work there."""
+    job.files.folder.mkdir(parents=True, exist_ok=True)
+    descriptor = os.open(job.files.folder, os.O_RDONLY)
+    try:
+        locked = _lock(descriptor)
+        _check_dataset(job)
+        yield locked
+    finally:
+        os.close(descriptor)
+
+
+@contextlib.contextmanager
+def claimed_work_folder(job: Job, work_dir: Path | None) -> Iterator[Path]:
+    """A folder that goes once the scan is done, as do those that killed jobs left for it."""
+    parent = work_dir or job.files.folder
+    prefix = f".work-{hash_of(job.out_dir.resolve(), job.scan.stem)}-"
+    with claimed(job) as alone:
+        parent.mkdir(parents=True, exist_ok=True)
+        for left in parent.glob(f"{prefix}*"):
+            with contextlib.suppress(FileNotFoundError):
+                if alone or time.time() - left.stat().st_mtime > ABANDONED_SECONDS:
+                    shutil.rmtree(left)
+        with tempfile.TemporaryDirectory(prefix=prefix, dir=parent) as folder:
+            yield Path(folder)
+
+
+def _lock(descriptor: int) -> bool:
+    try:
+        fcntl.flock(descriptor, fcntl.LOCK_EX)
+    except OSError:  # some cluster file systems have no locks
+        return False
+    return True
+
+
+def _check_dataset(job: Job) -> None:
+    """A dataset is known by its Name, since containers give one dataset many paths."""
+    stored, own = record(job.files.of_preprocessing()), dataset_name(job.scan.dataset)
+    theirs = stored.get("SourceDataset")
+    if not (own and theirs) or own == theirs:
+        return
+    if not job.scan.path.exists() or file_sha256(job.scan.path) != stored["SourceSha256"]:
+        raise SettingsError(
+            f"{job.out_dir} holds results of another {job.scan.stem}, from the dataset {theirs!r}. "
+            f"Use another output folder, or remove {job.files.folder}."
+        )

@@ -1,0 +1,63 @@
+#!/usr/bin/env bash
+# Build the CPU image from the Dockerfile and the SIF from the Singularity file, with no registry.
+# Then process a scan as an ordinary user, with no network, no home and read-only input, and
+# compare the tables with those of the bare install.
+#
+#   containers/check.sh BIDS_DIR PARTICIPANT
+#
+# It needs root, debootstrap, buildah, apptainer and `make install`. BASE_ROOT names a minimal
+# Debian 12 that debootstrap has already made. PIP_CERT and PIP_FIND_LINKS, if set, are passed on;
+# with the latter, the CPU build of torch is expected there.
+set -euo pipefail
+
+source=$(realpath -- "$1") label=${2#sub-}
+cd "$(dirname "$0")/.."
+scratch=$(mktemp -d)
+trap 'rm -rf "$scratch"' EXIT
+chmod 755 "$scratch"
+export BUILDAH_ISOLATION=chroot
+buildah=(buildah --storage-driver vfs --root "$scratch/storage" --runroot "$scratch/run")
+
+base=${BASE_ROOT:-$scratch/base}
+[[ -d $base ]] || debootstrap --variant=minbase bookworm "$base"
+container=$("${buildah[@]}" from scratch)
+"${buildah[@]}" add --quiet "$container" "$base" /
+"${buildah[@]}" config --env PATH=/usr/sbin:/usr/bin:/sbin:/bin "$container"
+"${buildah[@]}" commit --quiet --rm "$container" localhost/base
+
+build=(--build-arg BASE_IMAGE=localhost/base)
+for name in PIP_CERT PIP_FIND_LINKS; do
+    [[ -z ${!name:-} ]] || build+=(--volume "${!name}:/mnt/$name:ro" --build-arg "$name=/mnt/$name")
+done
+[[ -z ${PIP_FIND_LINKS:-} ]] || build+=(--build-arg TORCH_CPU_INDEX=)
+"${buildah[@]}" bud --pull-never "${build[@]}" --tag localhost/braingrade .
+[[ $("${buildah[@]}" inspect --format '{{.OCIv1.Config.User}}' localhost/braingrade) == braingrade ]]
+"${buildah[@]}" push --quiet --disable-compression localhost/braingrade "oci-archive:$scratch/image.tar"
+rm -rf "$scratch/storage"
+
+sif=$scratch/braingrade.sif
+APPTAINER_CACHEDIR=$scratch/cache apptainer build \
+    --build-arg bootstrap=oci-archive --build-arg "image=$scratch/image.tar" "$sif" Singularity
+apptainer inspect --helpfile "$sif" | grep 'not a medical device'
+apptainer inspect --labels "$sif" | grep 'Name: braingrade'
+
+mkdir "$scratch/in" "$scratch/out" "$scratch/host"
+cp -rL "$source"/{dataset_description.json,participants.*,"sub-$label"} "$scratch/in"
+chmod -R a+rX "$scratch/in"
+chown nobody "$scratch/out"
+echo 'raise SystemExit("a package of the host was imported")' > "$scratch/host/numpy.py"
+models=(--model oasis1grading oasis1patchnet)
+(cd "$scratch" && setpriv --reuid nobody --regid nogroup --clear-groups env HOME=/nonexistent \
+    apptainer run --unsquash --containall --no-home --net --network none --env PYTHONPATH=/host \
+    --bind "$scratch/in:/data:ro,$scratch/out:/out,$scratch/host:/host:ro" \
+    "$sif" /data /out participant "${models[@]}")
+.venv/bin/braingrade "$scratch/in" "$scratch/bare" participant "${models[@]}"
+
+tables=$(cd "$scratch/bare" && find "sub-$label" -name '*.tsv')
+[[ -n $tables && -s $scratch/out/sub-$label.html ]]
+for table in $tables; do
+    cmp "$scratch/bare/$table" "$scratch/out/$table"
+done
+# A test compares these with the files, so that no change to them goes unchecked.
+sha256sum Dockerfile .dockerignore Singularity > containers/checked.sha256
+echo "The $(du -m "$sif" | cut -f1) MB SIF gives the same $(wc -w <<< "$tables") tables as the bare install."
