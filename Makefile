@@ -43,3 +43,5 @@ figures: install
 
 benchmark: install
 	$(BIN)/python -m benchmarks.speed $(DATA) $(WORK)
+	$(BIN)/python -m benchmarks.scaling $(DATA) $(WORK)
+	$(BIN)/python -m benchmarks.device --device cpu

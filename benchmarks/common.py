@@ -17,14 +17,16 @@ LABELS, VOLUMES = "seg-braincolor_dseg.nii.gz", "seg-braincolor_morph.tsv"
 BRAINGRADE = Path(sys.executable).with_name("braingrade")
 
 
-def timed(*line: object) -> tuple[float, float]:
-    """Wall seconds, and the peak memory in GB of the process with its workers."""
+def timed(*line: object, quiet: bool = False) -> tuple[float, float]:
+    """Wall seconds, and the peak memory in GB of the largest of the process and its workers."""
     start, peak = time.perf_counter(), 0
-    process = psutil.Popen([str(part) for part in line])
+    process = psutil.Popen(
+        [str(part) for part in line], stdout=subprocess.DEVNULL if quiet else None
+    )
     while process.poll() is None:
         with contextlib.suppress(psutil.NoSuchProcess):
             family = [process, *process.children(recursive=True)]
-            peak = max(peak, sum(member.memory_info().rss for member in family))
+            peak = max(peak, *(member.memory_info().rss for member in family))
         time.sleep(0.05)
     if process.returncode:
         raise subprocess.CalledProcessError(process.returncode, process.args)

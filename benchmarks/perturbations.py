@@ -12,7 +12,9 @@ from braingrade.imaging.geometry import Volume, grid_points, resample
 from braingrade.imaging.reading import read_image
 
 
-def moved(path: Path, degrees: float) -> nib.Nifti1Image:
+def moved(
+    path: Path, degrees: float, room: int = 8, voxel_mm: float | None = None
+) -> nib.Nifti1Image:
     """The head turned about an oblique axis, with room made so that nothing leaves the image."""
     head = read_image(path).volume
     centre = head.grid.resize((1, 1, 1)).affine[:3, 3]
@@ -21,8 +23,10 @@ def moved(path: Path, degrees: float) -> nib.Nifti1Image:
         np.array([2, 1, 1]) * degrees / 6**0.5, degrees=True
     ).as_matrix()
     turn[:3, 3] = centre - turn[:3, :3] @ centre
-    room = head.grid.crop(tuple(slice(-8, size + 8) for size in head.grid.shape))
-    return _image(Volume(resample(head, room, turn), room.affine))
+    wider = head.grid.crop(tuple(slice(-room, size + room) for size in head.grid.shape))
+    if voxel_mm:
+        wider = wider.resize([round(mm / voxel_mm) for mm in wider.spacing * wider.shape])
+    return _image(Volume(resample(head, wider, turn), wider.affine))
 
 
 def biased(path: Path) -> nib.Nifti1Image:

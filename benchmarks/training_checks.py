@@ -1,7 +1,6 @@
-"""Check the train level on IXI's real whole brains: age, shuffled labels, planted atrophy, time."""
+"""Check the train level on IXI's real whole brains: age, shuffled labels, planted atrophy."""
 
 import dataclasses
-import shutil
 import tempfile
 from pathlib import Path
 
@@ -13,8 +12,6 @@ from benchmarks.common import (
     BRAINGRADE,
     anat,
     grades,
-    new_dataset,
-    participant,
     people,
     table,
     timed,
@@ -27,7 +24,6 @@ from braingrade.tasks import available_cores
 from recipes.arguments import arguments
 
 SHUFFLES = 10
-TIMED_BRAINS = 340
 
 
 def aucs(bundle: Bundle) -> pd.DataFrame:
@@ -83,39 +79,7 @@ def planted(data: Path, work: Path, scratch: Path, method: str) -> None:
     print((graded.loc["AD"].mean() - graded.loc["CN"].mean()).abs().nlargest(6).round(2))
 
 
-def duration(data: Path, work: Path, scratch: Path, method: str) -> None:
-    """From the derivatives of the participant level, which are copied under new names."""
-    participant(data / "ixi", work / "ixi", "--preprocess-only")
-    sources = np.resize(people(data / "ixi").index, TIMED_BRAINS)
-    cohort = (
-        people(data / "ixi").loc[sources].set_axis([f"sub-{n:03d}" for n in range(TIMED_BRAINS)])
-    )
-    root = new_dataset(
-        scratch / "many", cohort.assign(diagnosis=np.where(cohort["age"] > 50, "AD", "CN"))
-    )
-    out = scratch / "many-out"
-    for person, source in zip(cohort.index, sources, strict=True):
-        shutil.copy(anat(data / "ixi", source), anat(root, person))
-        anat(out, person).parent.mkdir(parents=True)
-        for path in anat(work / "ixi", source).parent.iterdir():
-            shutil.copy(path, anat(out, person, path.name.partition("_")[2]))
-    shutil.copy(work / "ixi/dataset_description.json", out)
-    seconds, memory = timed(
-        BRAINGRADE,
-        root,
-        out,
-        "train",
-        "--method",
-        method,
-        "--folds",
-        0,
-        "--model-out",
-        scratch / "timed",
-    )
-    print(f"{TIMED_BRAINS} brains: {seconds / 60:.1f} minutes, {memory:.1f} GB")
-
-
-CHECKS = {check.__name__: check for check in (age, shuffled, planted, duration)}
+CHECKS = {check.__name__: check for check in (age, shuffled, planted)}
 
 if __name__ == "__main__":
     args = arguments(

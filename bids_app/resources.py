@@ -9,7 +9,7 @@ import psutil
 from braingrade.tasks import Workers, available_cores, usable_gpus
 
 WORKER_GB = 3.0
-WORKERS_PER_GPU = 2  # one can read and write while the other computes
+GPU_WORKER_GB, MAX_WORKERS_PER_GPU = 4, 8  # some read and write while others compute
 CGROUP_MEMORY = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
 
 
@@ -19,8 +19,16 @@ def plan_workers(args: Namespace, tasks: int) -> Workers:
     by_memory = int((args.mem_gb or _memory_gb()) // WORKER_GB)
     count = max(min(tasks, cores // (args.omp_nthreads or 1), by_memory), 1)
     if gpus := usable_gpus(args.device):
-        count = min(count, WORKERS_PER_GPU * gpus)
+        count = min(count, _workers_per_gpu(args.device, gpus) * gpus)
     return Workers(count, min(args.omp_nthreads or cores // count, cores), gpus)
+
+
+def _workers_per_gpu(device: str, gpus: int) -> int:
+    import torch
+
+    cards: list[str | int] = [device] if ":" in device else [*range(gpus)]
+    smallest = min(torch.cuda.get_device_properties(card).total_memory for card in cards)
+    return int(min(max(smallest / 2**30 // GPU_WORKER_GB, 1), MAX_WORKERS_PER_GPU))
 
 
 def _memory_gb() -> float:

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator
 from typing import TypeVar
 
+import numpy as np
 import torch
 
 from braingrade.errors import SettingsError
@@ -38,6 +39,14 @@ def reduced_precision(device: torch.device) -> torch.autocast:
 def channels_last(batch: torch.Tensor) -> torch.Tensor:
     """``(N, C, X, Y, Z)`` in the memory layout in which 3D convolutions are fastest."""
     return batch.contiguous(memory_format=torch.channels_last_3d)
+
+
+def quantiles(values: torch.Tensor, *levels: float) -> list[float]:
+    """Of values that stay on their device. On a CPU, numpy is many times faster than torch."""
+    if not values.is_cuda:
+        return [float(value) for value in np.quantile(values.numpy(), levels)]
+    values = values.flatten()[:: values.numel() // 2**24 + 1]  # torch takes no more
+    return values.quantile(values.new_tensor(levels)).tolist()
 
 
 class Batching:

@@ -30,6 +30,7 @@ def configure(workflow: Workflow, work_dir: Path) -> None:
         "crashdump_dir": str(work_dir),
         "crashfile_format": "txt",
         "stop_on_first_crash": True,
+        "remove_unnecessary_outputs": False,  # its globs break on brackets in a path
         "create_report": False,
         "check_version": False,
         "poll_sleep_duration": 0.05,

@@ -1,3 +1,4 @@
+import hashlib
 import json
 import os
 import subprocess
@@ -19,9 +20,28 @@ def require(available, reason):
         (pytest.fail if os.environ.get("CI") else pytest.skip)(reason)
 
 
+def executable(name):
+    return Path(sys.executable).with_name(name)
+
+
+def started(*arguments, **options):
+    """The braingrade command, still running."""
+    return subprocess.Popen([executable("braingrade"), *map(str, arguments)], **options)
+
+
+def contents(root):
+    """Every file's checksum and every hidden folder, by relative path."""
+    return {
+        path.relative_to(root).as_posix(): path.is_file()
+        and hashlib.md5(path.read_bytes()).hexdigest()
+        for path in root.rglob("*")
+        if path.is_file() or path.name.startswith(".")
+    }
+
+
 def command(name, *arguments):
     """Run an installed command."""
-    line = [Path(sys.executable).with_name(name), *arguments]
+    line = [executable(name), *arguments]
     return subprocess.run(list(map(str, line)), capture_output=True, text=True, check=False)
 
 

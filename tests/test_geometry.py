@@ -7,6 +7,7 @@ from scipy import ndimage
 from scipy.spatial.transform import Rotation
 
 from braingrade.imaging import filters, geometry
+from braingrade.imaging.components import flooded_solid, largest_solid
 from braingrade.imaging.geometry import Grid, Volume
 from braingrade.imaging.itk import itk_affine_bytes, read_itk_affine
 
@@ -99,3 +100,11 @@ def test_ants_moves_points_as_our_affine_does(tmp_path):
     ants.write_transform(theirs, str(path))
     expected = np.multiply(theirs.apply_to_point(point * lps), lps)
     assert (read_itk_affine(path) @ [*point, 1])[:3] == pytest.approx(expected, abs=1e-4)
+
+
+@given(st.integers(0, 1000), st.floats(0.0, 0.6))
+def test_flooding_finds_the_solid_that_the_libraries_find(seed, density):
+    mask = torch.from_numpy(np.random.default_rng(seed).random((9, 10, 11)) < 0.3 * density)
+    mask[1:7, 1:7, 1:7], mask[3:5, 3:5, 3 : 5 + seed % 4] = True, False  # a hole, or a pit
+    assert torch.equal(flooded_solid(mask), largest_solid(mask))
+    assert not flooded_solid(mask & False).any()

@@ -3,10 +3,7 @@
 import dataclasses
 import json
 import shutil
-import subprocess
-import sys
 import time
-from pathlib import Path
 from typing import Literal
 
 import numpy as np
@@ -22,7 +19,17 @@ from braingrade.imaging.geometry import WORKING_GRID, resample
 from braingrade.simulation import SimulatedPerson, simulate_head
 from braingrade.training.checks import confounds
 from braingrade.weights import load_tensors
-from tests.helpers import MNI, anat, command, dataset, save, table, validator_errors, voxels
+from tests.helpers import (
+    MNI,
+    anat,
+    command,
+    dataset,
+    save,
+    started,
+    table,
+    validator_errors,
+    voxels,
+)
 from tests.test_patchnet import medicalnet
 
 PEOPLE = [f"p{number:02d}" for number in range(24)]  # odd numbers have atrophy on the left
@@ -61,7 +68,7 @@ def trained(bids):
     home = bids.parent
     arguments = [bids, home / "out", "train", "--model-out", home / "my-model", "--preset", "quick",
                  "--folds", "3", "-w", home / "work"]  # fmt: skip
-    first = subprocess.Popen([Path(sys.executable).with_name("braingrade"), *arguments])
+    first = started(*arguments)
     while len(done := list(home.glob("work/[0-9a-f]*/*/inner*-shared-*"))) < 2:
         assert first.poll() is None
         time.sleep(0.05)

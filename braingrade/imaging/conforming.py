@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from braingrade.compute import quantiles
 from braingrade.errors import UnusableScanError
 from braingrade.imaging.filters import gaussian
 from braingrade.imaging.geometry import Volume, every, resample, shrink
@@ -12,7 +13,7 @@ FINEST_MM = 0.8  # finer voxels add time, and nothing that a 1 mm grid can hold
 def conform(volume: Volume) -> Volume:
     """Downsample very fine voxels to 1 mm, and remove a negative offset."""
     data = volume.data
-    background = float(np.quantile(every(data, 4).cpu().numpy(), 0.05))
+    background = quantiles(every(data, 4), 0.05)[0]
     if background < 0:
         data = data - background
     if float(data.min()) < 0:

@@ -2,9 +2,9 @@
 
 import itertools
 
-import numpy as np
 import torch
 
+from braingrade.compute import quantiles
 from braingrade.imaging.filters import SPATIAL_AXES, convolve, convolve_axis
 
 # Half of the 18 face and edge neighbours: a pair of voxels shares one weight.
@@ -20,8 +20,8 @@ def estimate_noise(data: torch.Tensor, mask: torch.Tensor) -> float:
     """The noise's standard deviation, from detail too fine along all three axes to be anatomy."""
     for axis in SPATIAL_AXES:
         data = convolve_axis(data, [2.0, -1.0], axis)
-    detail = data[mask].abs().cpu().numpy()
-    return float(np.median(detail)) * 1.4826 / 6**1.5 if detail.size else 0.0
+    detail = data[mask].abs()
+    return quantiles(detail, 0.5)[0] * 1.4826 / 6**1.5 if len(detail) else 0.0
 
 
 def denoise(data: torch.Tensor, noise: float) -> torch.Tensor:

@@ -7,6 +7,7 @@ from importlib.metadata import distribution
 import numpy as np
 import torch
 
+from braingrade.compute import quantiles
 from braingrade.errors import UnusableScanError
 from braingrade.imaging.components import largest_solid
 from braingrade.imaging.filters import dilate
@@ -110,7 +111,7 @@ def _network(device: torch.device) -> torch.nn.Module:
 
 def _normalise(data: torch.Tensor) -> torch.Tensor:
     """The intensities on which deepbet was trained."""
-    values = data.cpu().numpy()[::2, ::2, ::2].astype(np.float64)
-    low, high = np.quantile(values, [0.005, 0.995])
-    values = values.clip(low, high)
-    return (data.clamp(low, high) - values.mean()) * (0.226 / max(values.std(), 1e-30)) + 0.449
+    values = data[::2, ::2, ::2].double()
+    low, high = quantiles(values, 0.005, 0.995)
+    spread, mean = map(float, torch.std_mean(values.clamp(low, high), correction=0))
+    return (data.clamp(low, high) - mean) * (0.226 / max(spread, 1e-30)) + 0.449

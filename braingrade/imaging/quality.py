@@ -5,6 +5,7 @@ from functools import cache
 import numpy as np
 import torch
 
+from braingrade.compute import quantiles
 from braingrade.imaging.denoising import estimate_noise
 from braingrade.imaging.filters import erode, gaussian, halve
 from braingrade.imaging.geometry import (
@@ -137,7 +138,7 @@ def _atlas(device: torch.device) -> dict[str, torch.Tensor]:
 def _quantiles(values: torch.Tensor, *levels: float) -> list[np.float64]:
     if not len(values):
         return [np.float64("nan")] * len(levels)
-    return list(np.quantile(values.cpu().numpy().astype(np.float64), levels) + 1e-12)
+    return list(np.add(quantiles(values.double(), *levels), 1e-12))
 
 
 def _correlation(a: torch.Tensor, b: torch.Tensor) -> float:

@@ -10,6 +10,7 @@ from braingrade.patchnet.views import Viewer
 from braingrade.segmentation.labels import LABELS, NAMES, OTHER_INTRACRANIAL
 
 MIN_SHARE_OF_STRUCTURE, MIN_SHARE_OF_CELL = 0.2, 0.1  # either makes a structure worth naming
+MIN_MM3 = 50  # less is a stray label
 
 
 def new_network(settings: PatchNetSettings, viewer: Viewer) -> PatchNet:
@@ -72,4 +73,4 @@ class PatchNetModel(nn.Module):
         of_cell = inside / inside.sum().clamp(min=1)
         named = (of_structure > MIN_SHARE_OF_STRUCTURE) | (of_cell > MIN_SHARE_OF_CELL)
         order = of_structure.argsort(descending=True, stable=True).tolist()
-        return "; ".join(NAMES[LABELS[i]] for i in order if named[i])
+        return "; ".join(NAMES[LABELS[i]] for i in order if named[i] and inside[i] >= MIN_MM3)

@@ -5,9 +5,8 @@ from typing import Any
 import pandas as pd
 
 from braingrade.derivatives.columns import PREDICTION_COLUMNS
-from braingrade.derivatives.names import sidecar
 from braingrade.derivatives.records import discard_all_but, record
-from braingrade.derivatives.tables import write_table
+from braingrade.derivatives.tables import read_own_table, write_table
 from braingrade.files import hash_of, write_json
 from braingrade.stages.job import Job, Outcome, Progress
 from braingrade.stages.measure import write_volumes
@@ -16,10 +15,10 @@ from braingrade.stages.measure import write_volumes
 def conclude_scan(job: Job, progress: Progress) -> Outcome:
     verdict, files = progress.verdict, job.files
     if verdict.failures:
+        found = _failed_rows(job)
         evidence = files.of_preprocessing() + files.of_segmentation()
         if not progress.input_absent:
             discard_all_but(files, [*evidence, files.qc, files.predictions])
-        found = _failed_rows(job)
     else:
         write_volumes(job)
         found = _model_rows(job, progress)
@@ -33,17 +32,18 @@ def conclude_scan(job: Job, progress: Progress) -> Outcome:
     ]
     if rows:
         write_table(files.predictions, pd.DataFrame(rows), job.sources)
-    else:  # no model ran, so an earlier table must not outlive a failure
-        for path in (files.predictions, sidecar(files.predictions)):
-            path.unlink(missing_ok=True)
     summary = {"Status": verdict.status, "Reasons": verdict.reasons, "Source": job.scan.source}
     write_json(files.qc, summary | verdict.measures)
     return Outcome(job.scan, verdict, rows, progress.computed)
 
 
 def _failed_rows(job: Job) -> list[dict[str, Any]]:
-    models = [{"model": b.manifest.name, "model_sha256": b.sha256} for b in job.bundles]
-    return [model | {"in_training": "unknown", "notes": []} for model in models]
+    """A row for each model that was asked for, now or before."""
+    earlier = read_own_table(job.files.predictions).to_dict("records")
+    models = {row["model"]: row["model_sha256"] for row in earlier}
+    models |= {bundle.manifest.name: bundle.sha256 for bundle in job.bundles}
+    unknown = {"in_training": "unknown", "notes": []}
+    return [{"model": name, "model_sha256": models[name]} | unknown for name in sorted(models)]
 
 
 def _model_rows(job: Job, progress: Progress) -> list[dict[str, Any]]:

@@ -42,7 +42,7 @@ def model_card(
     return f"""\
 # {manifest.name}
 
-A {METHODS[manifest.method].title} model that tells {patient} from {control}.
+This {METHODS[manifest.method].title} model tells {patient} from {control}.
 It was trained with braingrade {manifest.trained_with}.
 
 | | |
