@@ -8,8 +8,9 @@ import torch
 from numpy.typing import NDArray
 from scipy.spatial.transform import Rotation
 
-from braingrade.imaging.geometry import Volume, grid_points, resample
+from braingrade.imaging.geometry import Volume, grid_points
 from braingrade.imaging.reading import read_image
+from braingrade.imaging.resampling import resample
 
 
 def moved(

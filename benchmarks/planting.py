@@ -8,8 +8,9 @@ import torch
 
 from benchmarks.common import anat, new_dataset, people
 from braingrade.imaging.filters import gaussian
-from braingrade.imaging.geometry import grid_points, sample
+from braingrade.imaging.geometry import grid_points
 from braingrade.imaging.reading import read_image
+from braingrade.imaging.resampling import sample
 from recipes.ixi_heads import reference_labels
 
 PLANTED, SHRINK_MM = 48, 1.0

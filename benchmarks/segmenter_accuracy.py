@@ -13,7 +13,8 @@ from benchmarks.common import LABELS, VOLUMES, anat, participant, people, table,
 from braingrade.compute import CPU
 from braingrade.derivatives.names import MNI, ScanFiles
 from braingrade.derivatives.preprocessed import read_preprocessed
-from braingrade.imaging.geometry import HALF_GRID, Volume, every, resample
+from braingrade.imaging.geometry import HALF_GRID, Volume, every
+from braingrade.imaging.resampling import resample
 from braingrade.segmentation import labels as names
 from recipes.arguments import folders
 from recipes.ixi_heads import reference_labels, split

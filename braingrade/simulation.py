@@ -17,13 +17,11 @@ from braingrade.imaging.geometry import (
     Affine,
     Grid,
     Volume,
-    double,
     every,
     grid_points,
-    resample,
-    sample,
     transform_points,
 )
+from braingrade.imaging.resampling import double, resample, sample
 from braingrade.imaging.template import template, template_brain
 
 DEMO_NAME = "Simulated heads for the braingrade demo"

@@ -6,9 +6,10 @@ import numpy as np
 import pandas as pd
 import torch
 
-from braingrade.imaging.geometry import WORKING_GRID, Affine, Volume, resample
+from braingrade.imaging.geometry import WORKING_GRID, Affine, Volume
 from braingrade.imaging.preprocessing import preprocess
 from braingrade.imaging.reading import read_image
+from braingrade.imaging.resampling import resample
 from braingrade.segmentation.atrophy import simulate_atrophy
 from braingrade.segmentation.examples import LabelledHead
 

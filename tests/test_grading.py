@@ -7,6 +7,7 @@ import pytest
 import torch
 from sklearn.metrics import balanced_accuracy_score, roc_auc_score
 
+from benchmarks.plain_unet import plain_forward
 from braingrade.cohort.sample import Sample
 from braingrade.features.coarse import CoarseInput, coarse_input
 from braingrade.features.deviations import Deviations
@@ -219,3 +220,13 @@ def test_edges_are_the_papers():
     assert edge("volume-difference") == pytest.approx(
         100 * abs(volumes[1] - volumes[4]) / volumes.sum()
     )
+
+
+def test_the_unet_computes_what_joining_and_convolving_would():
+    torch.manual_seed(0)
+    network, patch = UNet(4), torch.randn(2, 1, 16, 24, 32)
+    grades = network(patch), plain_forward(network, patch)
+    torch.testing.assert_close(*grades, atol=1e-4, rtol=0)
+    kernel = network.decode[0][0].weight
+    gradients = [torch.autograd.grad(each.square().mean(), kernel)[0] for each in grades]
+    torch.testing.assert_close(*gradients, atol=1e-4, rtol=0)

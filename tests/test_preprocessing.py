@@ -6,9 +6,10 @@ import torch
 from scipy.spatial.transform import Rotation
 
 from braingrade.imaging.denoising import denoise, estimate_noise
-from braingrade.imaging.geometry import WORKING_GRID, Volume, grid_points, resample
+from braingrade.imaging.geometry import WORKING_GRID, Volume, grid_points
 from braingrade.imaging.intensity import fit_tissues, standardise
 from braingrade.imaging.preprocessing import preprocess
+from braingrade.imaging.resampling import resample
 from braingrade.imaging.template import template, template_brain
 from braingrade.simulation import SimulatedPerson, simulate_head
 

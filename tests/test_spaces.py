@@ -8,7 +8,8 @@ import pytest
 import torch
 from scipy import ndimage
 
-from braingrade.imaging.geometry import WORKING_GRID, Grid, Volume, resample
+from braingrade.imaging.geometry import WORKING_GRID, Grid, Volume
+from braingrade.imaging.resampling import resample
 from braingrade.imaging.template import template
 from tests.helpers import MNI, anat, command, save, table, validator_errors, voxels
 

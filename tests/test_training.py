@@ -15,7 +15,8 @@ import braingrade
 from braingrade.bundles import open_bundle
 from braingrade.cohort.labels import sample_of
 from braingrade.errors import CohortError, SettingsError
-from braingrade.imaging.geometry import WORKING_GRID, resample
+from braingrade.imaging.geometry import WORKING_GRID
+from braingrade.imaging.resampling import resample
 from braingrade.simulation import SimulatedPerson, simulate_head
 from braingrade.training.checks import confounds
 from braingrade.weights import load_tensors

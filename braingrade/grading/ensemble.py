@@ -8,7 +8,8 @@ from torch import nn
 from braingrade.features.coarse import CoarseInput
 from braingrade.grading.patches import PatchGrid
 from braingrade.grading.settings import GradingSettings
-from braingrade.imaging.geometry import double, every
+from braingrade.imaging.geometry import every
+from braingrade.imaging.resampling import double
 
 MIN_WEIGHT = 1e-3  # so that a voxel under useless networks alone still has a grade
 

@@ -13,7 +13,7 @@ from braingrade.grading.graph import Measures
 from braingrade.grading.separate import SeparateEnsemble
 from braingrade.grading.settings import GradingSettings
 from braingrade.grading.shared import SharedEnsemble
-from braingrade.imaging.geometry import double
+from braingrade.imaging.resampling import double
 from braingrade.models import WITH_AGE, WITHOUT_AGE, Assessment, Tensors
 from braingrade.segmentation.labels import structure_means
 

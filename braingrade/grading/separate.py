@@ -5,6 +5,7 @@ from functools import cache
 
 import torch
 
+from braingrade import compute
 from braingrade.compute import Batching, channels_last, reduced_precision
 from braingrade.features.coarse import CoarseInput
 from braingrade.grading.ensemble import Ensemble
@@ -45,10 +46,18 @@ class SeparateEnsemble(Ensemble):
 
     def _run(self, batch: torch.Tensor, first: int) -> torch.Tensor:
         count = batch.shape[1]
-        state = {}
+        state, kernel_type = (
+            {},
+            torch.bfloat16 if compute.has_bfloat16(batch.device) else torch.float32,
+        )
         for name, buffer in self.names.items():
-            joined = self.get_buffer(buffer)[first : first + count].flatten(0, 1).float()
-            state[name] = channels_last(joined) if joined.ndim == 5 else joined
+            joined = self.get_buffer(buffer)[first : first + count].flatten(0, 1)
+            is_kernel = joined.ndim == 5
+            state[name] = (
+                joined.to(kernel_type, memory_format=torch.channels_last_3d)
+                if is_kernel
+                else joined.float()
+            )
         network = _skeleton(self.settings.width, count)
         with reduced_precision(batch.device):
             grades: torch.Tensor = torch.func.functional_call(network, state, channels_last(batch))

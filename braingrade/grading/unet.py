@@ -7,6 +7,7 @@ import torch.nn.functional as F
 from torch import nn
 
 POOLINGS = 3
+MIN_VOXELS_TO_TRANSPOSE = 2000  # below it, rearranging the kernel costs more than it saves
 
 
 def _block(inputs: int, outputs: int, members: int) -> nn.Sequential:
@@ -44,13 +45,26 @@ class UNet(nn.Module):
             x = block(F.max_pool3d(x, 2) if level else x)
             skips.append(x)
         for block, skip in reversed(list(zip(self.decode, skips, strict=False))):
-            x = block(self._join(skip, F.interpolate(x, scale_factor=2.0)))
+            x = block[1:](self._convolve_joined(skip, x, block[0].weight))
         return torch.tanh(self.output(x).float())
 
-    def _join(self, *parts: torch.Tensor) -> torch.Tensor:
-        """Concatenate channels member by member, staying channels-last."""
-        split = [part.movedim(1, -1).unflatten(-1, (self.members, -1)) for part in parts]
-        return torch.cat(split, -1).flatten(-2).movedim(-1, 1)
+    def _convolve_joined(
+        self, skip: torch.Tensor, coarse: torch.Tensor, kernel: torch.Tensor
+    ) -> torch.Tensor:
+        """Convolve ``skip`` joined with ``coarse`` doubled, without making either.
+
+        Doubling and then convolving is one transposed convolution, with 8 taps in place of 27.
+        """
+        own = skip.shape[1] // self.members
+        fine = F.conv3d(skip, kernel[:, :own], padding=1, groups=self.members)
+        if fine.shape[2:].numel() < MIN_VOXELS_TO_TRANSPOSE:
+            doubled = F.interpolate(coarse, scale_factor=2.0)
+            return fine + F.conv3d(doubled, kernel[:, own:], padding=1, groups=self.members)
+        taps = kernel[:, own:].unflatten(0, (self.members, -1)).transpose(1, 2).flatten(0, 1)
+        taps = F.pad(taps.flip(2, 3, 4), (1, 1) * 3)
+        for axis in (2, 3, 4):
+            taps = taps.narrow(axis, 0, 4) + taps.narrow(axis, 1, 4)
+        return fine.add_(F.conv_transpose3d(coarse, taps, None, 2, 1, groups=self.members))
 
 
 def learned_state(network: UNet) -> dict[str, torch.Tensor]:

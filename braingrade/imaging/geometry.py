@@ -1,19 +1,17 @@
-"""Voxel grids in world space (RAS, millimetres), and resampling between them."""
+"""Voxel grids in world space (RAS, millimetres)."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 import torch
-import torch.nn.functional as F
 from numpy.typing import NDArray
 
 Affine = NDArray[np.floating[Any]]
 Box = tuple[slice, ...]
-Interpolation = Literal["bilinear", "nearest"]
 IDENTITY: Affine = np.eye(4)
 
 
@@ -103,78 +101,6 @@ def grid_points(grid: Grid, device: torch.device | None = None) -> torch.Tensor:
         for axis, size in enumerate(grid.shape)
     )
     return (x[:, None, None] + y[None, :, None] + affine[:3, 3]) + z[None, None, :]
-
-
-def world_to_sampler(grid: Grid) -> Affine:
-    """World coordinates to those of ``grid_sample``: -1 to 1, last axis first."""
-    scale = np.diag([*(2 / np.array(grid.shape)), 1.0])
-    scale[:3, 3] = 1 / np.array(grid.shape) - 1
-    return (scale @ np.linalg.inv(grid.affine))[[2, 1, 0, 3]]
-
-
-def sample(channels: torch.Tensor, grid: Grid, points: torch.Tensor) -> torch.Tensor:
-    """Interpolate ``(C, X, Y, Z)`` at world points ``(N, 3)``, giving ``(C, N)``; 0 outside."""
-    where = transform_points(world_to_sampler(grid), points)[None, None, None]
-    return F.grid_sample(channels[None], where, align_corners=False)[0, :, 0, 0]
-
-
-def resample(
-    volume: Volume,
-    target: Grid,
-    to_source: Affine = IDENTITY,
-    mode: Interpolation = "bilinear",
-    padding: Literal["zeros", "border"] = "zeros",
-) -> torch.Tensor:
-    """Values on ``target``. ``to_source`` maps the target's world to the volume's, as in ANTs."""
-    matrix = world_to_sampler(volume.grid) @ to_source @ target.affine
-    where = grid_points(Grid(target.shape, matrix), volume.data.device)[:, None]
-    # grid_sample spreads only its batch over threads, so each slice is one item.
-    source = volume.data.float().contiguous().expand(len(where), 1, -1, -1, -1)
-    values = F.grid_sample(source, where, mode, padding, align_corners=False)[:, 0, 0]
-    return values.to(volume.data.dtype) if mode == "nearest" else values
-
-
-def carry(volume: Volume, target: Grid) -> torch.Tensor:
-    """Nearest-neighbour values on a grid that may be far larger than the part that has any.
-
-    Empty means NaN in a map of floats, and 0 in labels.
-    """
-    floats = volume.data.is_floating_point()
-    filled = ~volume.data.isnan() if floats else volume.data != 0
-    # In NIfTI's memory order, since these arrays are large and about to be written.
-    result = volume.data.new_full(target.shape[::-1], torch.nan if floats else 0).permute(2, 1, 0)
-    if filled.any():
-        part = volume.crop(bounding_box(filled))
-        box = target.box_around(part.grid)
-        # A rim of emptiness, which "border" then extends to all that lies outside.
-        rimmed = part.grid.crop(tuple(slice(-1, size + 1) for size in part.grid.shape))
-        data = F.pad(part.data, [1] * 6, value=torch.nan if floats else 0)
-        result[box] = resample(
-            Volume(data, rimmed.affine), target.crop(box), IDENTITY, "nearest", "border"
-        )
-    return result
-
-
-def double(data: torch.Tensor) -> torch.Tensor:
-    """Interpolate halfway between points: from the grid ``every(2)`` back to an odd-sized one."""
-    for axis in (-1, -2, -3):
-        coarse = data.movedim(axis, 0)
-        shape = list(data.shape)
-        shape[axis] = 2 * len(coarse) - 1
-        data = data.new_empty(shape)
-        fine = data.movedim(axis, 0)
-        fine[::2] = coarse
-        torch.lerp(coarse[:-1], coarse[1:], 0.5, out=fine[1::2])
-    return data
-
-
-def shrink(volume: Volume, spacing_mm: float) -> Volume:
-    """Average blocks of voxels, to come as close to ``spacing_mm`` as whole blocks allow."""
-    steps = np.clip(np.floor(spacing_mm / volume.grid.spacing + 0.35), 1, volume.data.shape)
-    scale = np.diag([*steps, 1.0])
-    scale[:3, 3] = (steps - 1) / 2
-    data = F.avg_pool3d(volume.data.float()[None], tuple(int(step) for step in steps))[0]
-    return Volume(data, volume.affine @ scale)
 
 
 def bounding_box(mask: torch.Tensor, margin: int = 0) -> Box:

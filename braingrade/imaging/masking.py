@@ -11,14 +11,8 @@ from braingrade.compute import quantiles
 from braingrade.errors import UnusableScanError
 from braingrade.imaging.components import largest_solid
 from braingrade.imaging.filters import dilate
-from braingrade.imaging.geometry import (
-    Affine,
-    Grid,
-    Volume,
-    bounding_box,
-    resample,
-    shrink,
-)
+from braingrade.imaging.geometry import Affine, Grid, Volume, bounding_box
+from braingrade.imaging.resampling import resample, shrink
 
 NETWORK_SHAPE = (128, 128, 128)
 # Template space, with room for the scalp: the view that the network knows best.
@@ -59,7 +53,10 @@ def find_brain(head: Volume, to_native: Affine | None = None) -> Volume:
 
 def brain_mask(brain: Volume, grid: Grid) -> torch.Tensor:
     """The result of :func:`find_brain` as a mask on ``grid``, a little generous at its edge."""
-    return resample(brain, grid) > 0.25
+    box = grid.box_around(brain.grid.crop(bounding_box(brain.data > 0, margin=1)))
+    mask = torch.zeros(grid.shape, dtype=torch.bool, device=brain.data.device)
+    mask[box] = resample(brain, grid.crop(box)) > 0.25
+    return mask
 
 
 def is_stripped(head: Volume, brain: Volume) -> bool:
@@ -100,12 +97,15 @@ def _is_brain_sized(image: Volume) -> bool:
     return int(image.data.count_nonzero()) * image.grid.voxel_mm3 < MAX_STRIPPED_MM3
 
 
+def network_path() -> str:
+    """deepbet's coarse network. Its fine one is far slower, for detail that an affine ignores."""
+    return str(distribution("deepbet").locate_file("data/models/bbox_model.pt"))
+
+
 @cache
 def _network(device: torch.device) -> torch.nn.Module:
-    # deepbet's coarse network. Its fine one is far slower, for detail that an affine ignores.
-    path = distribution("deepbet").locate_file("data/models/bbox_model.pt")
     with warnings.catch_warnings(action="ignore"):  # TorchScript is deprecated
-        network: torch.nn.Module = torch.jit.load(str(path), map_location=device)
+        network: torch.nn.Module = torch.jit.load(network_path(), map_location=device)
     return network.eval()
 
 

@@ -9,7 +9,7 @@ from braingrade.errors import UnusableScanError
 from braingrade.imaging.conforming import conform
 from braingrade.imaging.denoising import denoise, estimate_noise
 from braingrade.imaging.filters import dilate
-from braingrade.imaging.geometry import WORKING_GRID, Affine, Volume, bounding_box, resample
+from braingrade.imaging.geometry import WORKING_GRID, Affine, Volume, bounding_box
 from braingrade.imaging.intensity import fit_tissues, standardise
 from braingrade.imaging.masking import (
     brain_mask,
@@ -19,6 +19,7 @@ from braingrade.imaging.masking import (
     is_stripped,
 )
 from braingrade.imaging.registration import register_finely, register_roughly
+from braingrade.imaging.resampling import resample
 from braingrade.imaging.template import template_brain
 
 MAX_INTENSITY = 2000  # eight times white matter

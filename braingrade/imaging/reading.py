@@ -48,8 +48,10 @@ def read_image(path: Path) -> Image:
         data = np.nan_to_num(data, nan=0.0, posinf=0.0, neginf=0.0)
     orientation = nib.io_orientation(grid.affine)
     affine = grid.affine @ nib.orientations.inv_ornt_aff(orientation, grid.shape)
-    values = np.ascontiguousarray(nib.apply_orientation(data, orientation))
-    return Image(Volume(torch.from_numpy(values.astype(np.float32)), affine), grid, nonfinite)
+    stored = np.ascontiguousarray(nib.apply_orientation(data, orientation))
+    values = torch.empty(stored.shape)
+    values.numpy()[...] = stored
+    return Image(Volume(values, affine), grid, nonfinite)
 
 
 def read_grid(path: Path) -> Grid:

@@ -17,10 +17,9 @@ from braingrade.imaging.geometry import (
     Volume,
     every,
     grid_points,
-    sample,
-    shrink,
     transform_points,
 )
+from braingrade.imaging.resampling import sample, shrink
 from braingrade.imaging.template import template
 
 START_ROTATIONS_DEG = [(0, 0, 0), (30, 0, 0), (-30, 0, 0), (0, 30, 0), (0, -30, 0), (0, 0, 30),

@@ -13,6 +13,10 @@ from braingrade.imaging.geometry import WORKING_GRID
 @cache
 def template(kind: Literal["t1", "gm", "wm"] = "t1") -> torch.Tensor:
     """The skull-stripped image or a tissue probability, 0 to 1, on the working grid."""
+    return read_template(kind)
+
+
+def read_template(kind: str) -> torch.Tensor:
     import nibabel as nib
 
     # Importing nilearn's loader would cost seconds in every run.

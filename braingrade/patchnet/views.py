@@ -8,7 +8,8 @@ from torch import nn
 from braingrade.features.deviations import Deviations
 from braingrade.features.kinds import FINE_LEVELS
 from braingrade.imaging.filters import halve
-from braingrade.imaging.geometry import WORKING_GRID, sample
+from braingrade.imaging.geometry import WORKING_GRID
+from braingrade.imaging.resampling import sample
 from braingrade.models import Tensors
 from braingrade.patchnet.cells import Cells
 from braingrade.patchnet.settings import PatchNetSettings

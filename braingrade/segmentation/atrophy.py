@@ -4,13 +4,8 @@ import numpy as np
 import torch
 
 from braingrade.imaging.filters import gaussian
-from braingrade.imaging.geometry import (
-    HALF_GRID,
-    WORKING_GRID,
-    every,
-    grid_points,
-    sample,
-)
+from braingrade.imaging.geometry import HALF_GRID, WORKING_GRID, every, grid_points
+from braingrade.imaging.resampling import sample
 from braingrade.segmentation import labels as names
 from braingrade.segmentation.labels import is_any
 

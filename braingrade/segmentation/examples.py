@@ -15,11 +15,10 @@ from braingrade.imaging.geometry import (
     Volume,
     every,
     grid_points,
-    resample,
-    sample,
     transform_points,
 )
 from braingrade.imaging.intensity import GREY, WHITE
+from braingrade.imaging.resampling import resample, sample
 from braingrade.segmentation.labels import OTHER_INTRACRANIAL, swap_sides, to_classes
 
 POINTS_PER_CROP = 12_000

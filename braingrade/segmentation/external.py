@@ -7,8 +7,9 @@ from pathlib import Path
 import torch
 
 from braingrade.errors import UnusableScanError
-from braingrade.imaging.geometry import WORKING_GRID, Affine, Volume, resample
+from braingrade.imaging.geometry import WORKING_GRID, Affine, Volume
 from braingrade.imaging.reading import read_image
+from braingrade.imaging.resampling import resample
 from braingrade.scan import SPACE, Scan
 from braingrade.segmentation.labels import (
     HIPPOCAMPI,

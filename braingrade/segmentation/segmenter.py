@@ -15,11 +15,10 @@ from braingrade.imaging.geometry import (
     WORKING_GRID,
     Grid,
     Volume,
-    carry,
     every,
-    sample,
     transform_points,
 )
+from braingrade.imaging.resampling import carry, sample
 from braingrade.imaging.template import template_brain
 from braingrade.segmentation.labels import CLASS_COUNT, to_labels
 from braingrade.segmentation.network import SIZE_MULTIPLE, SegmentationNetwork

@@ -17,8 +17,9 @@ from braingrade.derivatives.names import sidecar
 from braingrade.derivatives.records import is_current, record
 from braingrade.derivatives.tables import write_table
 from braingrade.files import hash_of
-from braingrade.imaging.geometry import WORKING_GRID, Grid, Volume, carry
+from braingrade.imaging.geometry import WORKING_GRID, Grid, Volume
 from braingrade.imaging.reading import read_grid
+from braingrade.imaging.resampling import carry
 from braingrade.methods import METHODS
 from braingrade.spaces.catalogue import Atlas, Space
 from braingrade.spaces.loading import atlas_hash, parcels_of, to_template

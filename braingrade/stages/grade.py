@@ -18,8 +18,9 @@ from braingrade.derivatives.records import discard, is_current, record
 from braingrade.derivatives.tables import write_table
 from braingrade.features.kinds import prepare
 from braingrade.files import hash_of
-from braingrade.imaging.geometry import WORKING_GRID, Volume, carry
+from braingrade.imaging.geometry import WORKING_GRID, Volume
 from braingrade.imaging.preprocessing import Preprocessed
+from braingrade.imaging.resampling import carry
 from braingrade.methods import METHODS, bundle_settings, load_model
 from braingrade.models import WITHOUT_AGE, Assessment
 from braingrade.patchnet.model import PatchNetModel

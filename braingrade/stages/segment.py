@@ -14,9 +14,10 @@ from braingrade.derivatives.preprocessed import read_preprocessed
 from braingrade.derivatives.records import discard_if_outdated, is_current, record
 from braingrade.errors import UnusableScanError
 from braingrade.files import hash_of
-from braingrade.imaging.geometry import IDENTITY, WORKING_GRID, Grid, Volume, carry
+from braingrade.imaging.geometry import IDENTITY, WORKING_GRID, Grid, Volume
 from braingrade.imaging.preprocessing import Preprocessed
 from braingrade.imaging.reading import source_sha256
+from braingrade.imaging.resampling import carry
 from braingrade.segmentation import external
 from braingrade.segmentation.labels import count_voxels
 from braingrade.segmentation.segmenter import labels_on, segment, working_labels
