@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+import numpy as np
 import pandas as pd
 
 from braingrade.cohort.calibration import Floats
@@ -67,8 +68,13 @@ def _limits(series: Series, contrast: Contrast) -> list[str]:
             f"{series.name}: {seen} people were in its training and have no out-of-fold result, "
             f"so they are left out of {contrast.name}."
         )
-    counts = series.labelled(contrast.labels)[1].people_per_class()
-    if min(counts) < MIN_PEOPLE:
+    part, sample = series.labelled(contrast.labels)
+    if part.models and (unanswered := int(np.isnan(part.probabilities()).sum())):
+        notes.append(
+            f"{series.name}: {unanswered} scans have no probability, so they are not in the "
+            f"metrics of {contrast.name}. predictions.tsv says why."
+        )
+    if min(counts := sample.people_per_class()) < MIN_PEOPLE:
         sizes = " and ".join(
             f"{n} {name}" for n, name in zip(counts, contrast.classes, strict=True)
         )

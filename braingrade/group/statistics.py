@@ -10,6 +10,7 @@ from braingrade.group.series import Series
 from braingrade.segmentation.labels import LABELS, NAMES
 
 TOP_PAIRS = 25
+MIN_SHARE_KNOWN = 0.5
 
 
 def structure_statistics(series: Series, sample: Sample, covariates: pd.DataFrame) -> pd.DataFrame:
@@ -17,7 +18,7 @@ def structure_statistics(series: Series, sample: Sample, covariates: pd.DataFram
     tables = [
         pd.DataFrame(
             series.names | {"measure": measure, "index": LABELS, "name": NAMES.values()}
-        ).join(compare_groups(values, sample, own))
+        ).join(compare_groups(_common(values), sample, own))
         for measure, values in series.measures.items()
     ]
     return pd.concat(tables) if tables else pd.DataFrame()
@@ -47,3 +48,9 @@ def top_pairs(difference: Floats) -> pd.DataFrame:
         "other_name": names[second[order]],
         "edge_difference": difference[first, second][order].round(5),
     })  # fmt: skip
+
+
+def _common(values: Floats) -> Floats:
+    """Without structures at the coverage's edge, which only a few unusual scans have."""
+    known = np.isfinite(values)
+    return np.where(known.sum(0) >= MIN_SHARE_KNOWN * known.any(1).sum(), values, np.nan)

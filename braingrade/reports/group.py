@@ -100,7 +100,10 @@ def _metrics(scored: Accuracy) -> pd.DataFrame:
 def _map(analysis: Analysis, group: str, limit: float) -> dict[str, Any]:
     values, anatomy = analysis.maps[group], WHITE * template().numpy()
     chosen = slices.showing(~np.isnan(values), template_brain().numpy())
+    if group == maps.DIFFERENCE:
+        limit = _limit(values)
     return {
+        "limit": limit,
         "title": maps.title(group, analysis.contrast),
         "is_difference": group == maps.DIFFERENCE,
         "pictures": pictures.map_pictures(anatomy, values, limit, chosen),
@@ -108,6 +111,11 @@ def _map(analysis: Analysis, group: str, limit: float) -> dict[str, Any]:
 
 
 def _connectivity(difference: pictures.Array) -> dict[str, Any]:
-    limit = float(f"{np.abs(difference).max():.2g}") or 1.0
+    limit = _limit(difference)
     uri = pictures.data_uri(pictures.colours(difference / limit), "png")
     return {"uri": uri, "limit": limit, "pairs": top_pairs(difference)}
+
+
+def _limit(difference: pictures.Array) -> float:
+    """Differences are small, so their scale ends at the largest."""
+    return float(f"{np.abs(np.nan_to_num(difference)).max():.2g}") or 1.0

@@ -35,7 +35,7 @@ def accuracy_charts(scored: Accuracy) -> list[Chart]:
     share = f"Share of {scored.contrast.classes[1]}"
     return [
         Chart("ROC", "1 − specificity", "Sensitivity", [DIAGONAL, *curves]),
-        Chart("Calibration, with the classes weighted equally", "Probability", share, reliability),
+        Chart("Calibration at even odds", "Probability", share, reliability),
     ]
 
 
