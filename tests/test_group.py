@@ -213,6 +213,8 @@ def test_prognosis_is_scored_from_later_diagnoses(tmp_path):
         (4, ["--covariates", "height"], 64, "No table has a column 'height'"),
         (4, ["--classes", "CN", "FTD"], 64, "No scan has diagnosis 'FTD'"),
         (4, ["--covariates", "education"], 64, "mostly numbers, but one is 'twelve'"),
+        (4, ["--covariates", "icv"], 64, "but one is '1,388'"),
+        (4, ["--covariates", "etiv"], 64, "but one is '1 450,25'"),
         (4, ["--covariates", "diagnosis"], 0, "the covariates alone tell the groups apart"),
         (3, [], 0, "too small to compare. There are 2 CN and 1 AD"),
         (1, [], 0, "No groups are compared"),
@@ -220,7 +222,11 @@ def test_prognosis_is_scored_from_later_diagnoses(tmp_path):
 )
 def test_what_cannot_be_done_is_said(tmp_path, capsys, count, options, code, message):
     rng, results = np.random.default_rng(4), Results(tmp_path / "out")
-    people = cohort(4, rng).assign(education=["8", "9,5", "10", "twelve"])
+    people = cohort(4, rng).assign(
+        education=["8", "9,5", "10", "twelve"],
+        icv=["985", "1,388", "1,402", "990"],
+        etiv="1 450,25",
+    )
     for name in people["participant_id"][:count]:
         results.add(name, volumes(rng, 0), model(rng, 0))
     assert group(tmp_path, people, *options) == code

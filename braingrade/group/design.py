@@ -1,5 +1,6 @@
 """Who is in which group, and the covariates, from the phenotype tables."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
@@ -19,6 +20,8 @@ from braingrade.errors import CohortError
 from braingrade.scan import Scan
 
 DEFAULT_COVARIATES = ("age", "sex")
+NUMBER_LIKE = re.compile(r"[-+]?\.?\d[\d., ']*(e[-+]?\d+)?")
+THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2},\d{3}")
 PROGNOSIS = ("sMCI", "pMCI")
 
 
@@ -88,10 +91,16 @@ def read_covariates(
 def _parsed(name: str, cells: list[str | None], categorical: bool) -> "pd.Series[float]":
     """Numbers, or else categories. A slip among numbers must not turn them into categories."""
     text = pd.Series([cell and cell.casefold() for cell in cells], dtype=object)
-    numbers = pd.to_numeric(text.map(lambda cell: cell and cell.replace(",", ".")), errors="coerce")
-    is_number = np.isfinite(numbers.astype(float))
-    if categorical or is_number.sum() <= text.notna().sum() / 2:
+    given = text.dropna()
+    if categorical or sum(bool(NUMBER_LIKE.fullmatch(cell)) for cell in given) <= len(given) / 2:
         return text
-    if len(slips := text[text.notna() & ~is_number]):
-        raise CohortError(f"The covariate {name} is mostly numbers, but one is {slips.iloc[0]!r}.")
+    # 1,388 may be a thousand or one, unless every cell has its decimal comma.
+    doubtful = not all("," in cell for cell in given)
+    numbers = pd.to_numeric(text.map(lambda cell: cell and cell.replace(",", ".")), errors="coerce")
+    for row, cell in given.items():
+        if not np.isfinite(numbers[row]) or (doubtful and THOUSANDS.fullmatch(cell)):
+            raise CohortError(
+                f"The covariate {name} is mostly numbers, but one is {cell!r}. "
+                "Write it with a decimal point and no other mark, or as n/a."
+            )
     return numbers.astype(float)

@@ -5,7 +5,6 @@ from functools import lru_cache
 from pathlib import Path
 
 import numpy as np
-import pandas as pd
 import torch
 
 from braingrade import __version__
@@ -22,6 +21,7 @@ from braingrade.imaging.reading import read_image
 from braingrade.imaging.resampling import resample
 from braingrade.scan import SPACE
 from braingrade.spaces.catalogue import Atlas
+from braingrade.spaces.parcel_names import parcel_names
 
 
 @dataclass(frozen=True)
@@ -59,22 +59,9 @@ def _parcels(atlas: Atlas, out_dir: Path, _content: str) -> Parcels:
     )
     numbered = volume.with_data(torch.from_numpy(positions[:-1]).view(volume.grid.shape).int())
     indices = values[1:].astype(int).tolist()
-    names = _names(atlas.names, indices) if atlas.names else {}
+    names = parcel_names(atlas.names, indices) if atlas.names else {}
     placed = resample(numbered, WORKING_GRID, to_template(atlas.template, out_dir), "nearest")
     return Parcels(indices, [names.get(index) for index in indices], placed)
-
-
-def _names(path: Path, indices: list[int]) -> dict[int, str]:
-    try:
-        table = pd.read_csv(
-            path, sep="\t", dtype={"index": int, "name": str}, keep_default_na=False
-        )
-        names = dict(zip(table["index"], table["name"], strict=True))
-    except (OSError, ValueError, KeyError) as error:
-        raise SettingsError(f"{path} must have the columns index and name ({error}).") from error
-    # Some of TemplateFlow's tables count from 0, where their images count from 1.
-    shifted = {index + 1: name for index, name in names.items()}
-    return shifted if 0 in names and sorted(shifted) == indices else names
 
 
 def _register(template: Path) -> Affine:
