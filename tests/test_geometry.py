@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 from scipy import ndimage
 from scipy.spatial.transform import Rotation
 
-from braingrade.imaging import filters, geometry
+from braingrade.imaging import filters, geometry, resampling
 from braingrade.imaging.components import flooded_solid, largest_solid
 from braingrade.imaging.geometry import Grid, Volume
 from braingrade.imaging.itk import itk_affine_bytes, read_itk_affine
@@ -40,7 +40,7 @@ def test_resampling_agrees_with_scipy(seed):
     expected = ndimage.affine_transform(
         volume.data.numpy(), matrix, 0, target.shape, order=1, mode="grid-constant"
     )
-    np.testing.assert_allclose(geometry.resample(volume, target, to_source), expected, atol=1e-4)
+    np.testing.assert_allclose(resampling.resample(volume, target, to_source), expected, atol=1e-4)
 
 
 @given(seeds)
@@ -51,17 +51,17 @@ def test_carrying_labels_and_maps_agrees_with_scipy(seed):
     expected = ndimage.affine_transform(
         labels, target.affine, 0, target.shape, order=0, mode="grid-constant"
     )
-    carried = geometry.carry(Volume(torch.from_numpy(labels), np.eye(4)), target).numpy()
+    carried = resampling.carry(Volume(torch.from_numpy(labels), np.eye(4)), target).numpy()
     assert (carried != expected).sum() <= 1  # a point halfway between two voxels
     with_gaps = torch.from_numpy(np.where(labels > 0, labels, np.nan)).float()
-    carried_map = geometry.carry(Volume(with_gaps, np.eye(4)), target).numpy()
+    carried_map = resampling.carry(Volume(with_gaps, np.eye(4)), target).numpy()
     np.testing.assert_array_equal(carried_map, np.where(carried > 0, carried, np.nan))
 
 
 @given(seeds)
 def test_a_coarser_grid_keeps_values_at_their_place_in_the_world(seed):
     grid = Grid((12, 13, 15), random_affine(np.random.default_rng(seed)))
-    coarse = geometry.shrink(Volume(geometry.grid_points(grid)[..., 1], grid.affine), 3)
+    coarse = resampling.shrink(Volume(geometry.grid_points(grid)[..., 1], grid.affine), 3)
     assert coarse.data.numel() < np.prod(grid.shape)
     np.testing.assert_allclose(coarse.data, geometry.grid_points(coarse.grid)[..., 1], atol=1e-4)
 
@@ -78,7 +78,7 @@ def test_filters_agree_with_scipy(seed):
     grown = ndimage.binary_dilation(data.numpy() > 0.99, np.ones((5, 5, 5)))
     np.testing.assert_array_equal(filters.dilate(data > 0.99, 2), grown)
     between = ndimage.map_coordinates(data.numpy(), np.indices((17, 13, 21)) / 2, order=1)
-    np.testing.assert_allclose(geometry.double(data), between, atol=1e-5)
+    np.testing.assert_allclose(resampling.double(data), between, atol=1e-5)
 
 
 def test_ants_moves_points_as_our_affine_does(tmp_path):
