@@ -14,6 +14,8 @@ import psutil
 from numpy.typing import NDArray
 
 LABELS, VOLUMES = "seg-braincolor_dseg.nii.gz", "seg-braincolor_morph.tsv"
+MODELS = "oasis1grading", "oasis1patchnet"
+BOTH_MODELS = "--model", *MODELS
 BRAINGRADE = Path(sys.executable).with_name("braingrade")
 
 

@@ -6,7 +6,6 @@ from pathlib import Path
 import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
-from scipy.stats import spearmanr
 
 import braingrade
 from benchmarks.common import anat, grades, participant, people, probability, table
@@ -43,21 +42,6 @@ def by_severity(data: Path, work: Path) -> pd.DataFrame:
         for group, kept in groups.items()
         for name, values in columns.items()
     }).T.astype(float).round(3)  # fmt: skip
-
-
-def other_scanner(data: Path, work: Path) -> dict[str, float]:
-    participant(data / "ixi", work / "ixi")
-    ages = people(data / "ixi")["age"]
-    old = np.array([probability(work / "ixi", person, MODEL) for person in ages.index[ages >= 60]])
-    found = pd.DataFrame([grades(work / "ixi", person, MODEL) for person in ages.index])
-    return {
-        "aged 60+": len(old),
-        "of them called controls": (old <= 0.5).sum(),
-        "Spearman of mean grade and age": spearmanr(ages, found.mean(axis=1)).statistic,
-        "the same, hippocampi": spearmanr(
-            ages, found.filter(like="Hippocampus").mean(axis=1)
-        ).statistic,
-    }
 
 
 def other_seed(data: Path, work: Path, settings: dict[str, object]) -> pd.Series:
@@ -137,4 +121,4 @@ if __name__ == "__main__":
         (retrained.folder / bundles.CARD).read_text(), by_severity(data, work).to_string(), sep="\n"
     )
     print(slab_and_whole(data, work, settings))
-    print(other_scanner(data, work), other_seed(data, work, settings), sep="\n")
+    print(other_seed(data, work, settings))

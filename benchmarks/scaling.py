@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from benchmarks.common import BRAINGRADE, anat, new_dataset, participant, people, timed
+from benchmarks.common import BOTH_MODELS, BRAINGRADE, anat, new_dataset, participant, people, timed
 from recipes.arguments import arguments
 
 Rows = Iterator[tuple[object, ...]]  # what was timed, its size, seconds and GB
@@ -59,19 +59,16 @@ def start(data: Path, work: Path, scratch: Path) -> Rows:
 
 
 def group(data: Path, work: Path, scratch: Path) -> Rows:
-    participant(data / "ixi", work / "ixi-graded")
+    participant(data / "ixi", work / "ixi", *BOTH_MODELS)
     for count in (200, 2000):
-        yield (
-            "group",
-            count,
-            *timed(BRAINGRADE, *repeated(data, scratch, count, work / "ixi-graded"), "group"),
-        )
+        folders = repeated(data, scratch, count, work / "ixi")
+        yield "group", count, *timed(BRAINGRADE, *folders, "group")
 
 
 def train(data: Path, work: Path, scratch: Path) -> Rows:
-    participant(data / "ixi", work / "ixi-graded")
+    participant(data / "ixi", work / "ixi", *BOTH_MODELS)
     for count in (34, 340):
-        folders = repeated(data, scratch, count, work / "ixi-graded")
+        folders = repeated(data, scratch, count, work / "ixi")
         participant(*folders)  # its pages, so that only the training is timed
         for method in ("grading", "patchnet"):
             options = "--method", method, "--folds", 0, "--model-out", scratch / f"{method}{count}"

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from benchmarks.common import BRAINGRADE, anat, new_dataset, participant, people, timed
+from benchmarks.common import BRAINGRADE, MODELS, anat, new_dataset, participant, people, timed
 from benchmarks.perturbations import moved
 from benchmarks.stability import results
 from braingrade import Options, Scan, process_scan
@@ -53,7 +53,7 @@ def headline(scans: Path, scratch: Path) -> None:
     figures = pd.DataFrame(rows, index=["seconds", "peak_gb"]).T
     print(figures.assign(times_faster=rows["classic recipe"][0] / figures["seconds"]).round(2))
     for person in with_ants:
-        print(person, "fast, ants:", *(results(scratch / out, person) for out in ("many", "ants")))
+        print(pd.DataFrame({out: results(scratch / out, person) for out in ("many", "ants")}))
 
 
 def stages(scans: Path, scratch: Path) -> None:
@@ -74,7 +74,7 @@ def stages(scans: Path, scratch: Path) -> None:
 
     for name in STAGES:
         with_clock(name)
-    options, columns = Options(models=("oasis1grading", "oasis1patchnet")), {}
+    options, columns = Options(models=MODELS), {}
     process_scan(Scan(anat(scans, SINGLE)), scratch / "warm", options)
     for voxel_mm in (1.0, 0.5):
         root = distinct_heads(scans, scratch / f"in{voxel_mm}", len(HEADS), voxel_mm)

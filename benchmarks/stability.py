@@ -6,28 +6,30 @@ import pandas as pd
 
 from benchmarks import perturbations
 from benchmarks.common import (
+    BOTH_MODELS,
     LABELS,
     VOLUMES,
     anat,
     new_dataset,
     participant,
     people,
-    probability,
     table,
     voxels,
 )
-from braingrade.bundles import DEFAULT_MODEL
 from recipes.arguments import folders
 
 
-def results(out: Path, person: str) -> tuple[float, float]:
+def results(out: Path, person: str) -> pd.Series:
+    """Each model's probability, and the volume of both hippocampi."""
     hippocampi = table(anat(out, person, VOLUMES), "index").loc[[47, 48], "volume_mm3"].sum()
-    return probability(out, person, DEFAULT_MODEL), hippocampi
+    probabilities = table(anat(out, person, "predictions.tsv"), "model")["probability"]
+    return pd.Series({**probabilities, "hippocampi": hippocampi})
 
 
 def changes(scans: Path, work: Path) -> pd.DataFrame:
     plain, everyone = work / "scans", people(scans)
-    participant(scans, plain)
+    participant(scans, plain, *BOTH_MODELS)
+    print(pd.DataFrame({person: results(plain, person) for person in everyone.index}).T.round(3))
     makers = {
         "moved": lambda person: perturbations.moved(anat(scans, person), 10),
         "biased": lambda person: perturbations.biased(anat(scans, person)),
@@ -39,25 +41,19 @@ def changes(scans: Path, work: Path) -> pd.DataFrame:
         for person in everyone.index:
             if not anat(root, person).exists():
                 make(person).to_filename(anat(root, person))
-        participant(root, work / f"scans-{name}")
-    participant(scans, work / "scans-ants", "--preproc", "ants")
-    rows = []
+        participant(root, work / f"scans-{name}", *BOTH_MODELS)
+    participant(scans, work / "scans-ants", "--preproc", "ants", *BOTH_MODELS)
+    rows = {}
     for name in [*makers, "ants"]:
         for person in everyone.index:
-            (p, volume), (q, changed) = (
-                results(plain, person),
-                results(work / f"scans-{name}", person),
-            )
-            rows.append((name, person, p, abs(q - p), 100 * abs(changed / volume - 1)))
-    return pd.DataFrame(
-        rows, columns=["change", "person", "plain", "probability", "hippocampi_pct"]
-    )
+            before = results(plain, person)
+            rows[name, person] = (results(work / f"scans-{name}", person) - before).abs()
+            rows[name, person]["hippocampi"] *= 100 / before["hippocampi"]
+    return pd.DataFrame(rows).T.rename(columns={"hippocampi": "hippocampi_pct"})
 
 
 if __name__ == "__main__":
     data, work = folders(__doc__)
     found = changes(data / "scans", work)
     print(found.round(3).to_string())
-    print(
-        found.groupby("change")[["probability", "hippocampi_pct"]].agg(["median", "max"]).round(3)
-    )
+    print(found.groupby(level=0).agg(["median", "max"]).round(3).to_string())
