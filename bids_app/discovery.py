@@ -59,6 +59,12 @@ def find_scans(args: Namespace, phenotypes: Phenotypes) -> list[Finding]:
     return sorted(described, key=lambda finding: finding.source)
 
 
+def listed_scans(root: Path) -> list[Scan]:
+    """The scans that would be processed, by their names alone: much faster than pybids."""
+    paths = [*root.glob("sub-*/anat/sub-*_T1w.nii*"), *root.glob("sub-*/ses-*/anat/sub-*_T1w.nii*")]
+    return [scan for path in paths if (scan := _judge(path, root).scan)]
+
+
 def check_dataset(root: Path, lenient: bool) -> None:
     if not root.is_dir():
         raise NotBidsError(f"{root} is not a folder.")

@@ -2,9 +2,10 @@
 
 import logging
 from argparse import Namespace
+from collections.abc import Callable
 
 from bids_app import selection
-from bids_app.discovery import check_dataset, find_scans
+from bids_app.discovery import check_dataset, find_scans, listed_scans
 from bids_app.exits import Exit
 from braingrade.cohort.phenotypes import Phenotypes
 from braingrade.derivatives.names import GROUP
@@ -19,7 +20,10 @@ logger = logging.getLogger(__name__)
 def run(args: Namespace) -> Exit:
     check_dataset(args.bids_dir, args.skip_bids_validation)
     phenotypes = Phenotypes(args.bids_dir, args.labels)
-    scans = _selected(args, phenotypes, finished_scans(args.bids_dir, args.out_dir))
+    is_selected = _selection(args, phenotypes)
+    scans = list(filter(is_selected, finished_scans(args.bids_dir, args.out_dir)))
+    if not scans:
+        raise NothingSelectedError(f"No result in {args.out_dir} matches the selection.")
     excluded = selection.excluded([scan.source for scan in scans], args.exclude)
     options = GroupOptions(
         selection.labelling(args),
@@ -27,31 +31,37 @@ def run(args: Namespace) -> Exit:
         args.covariates,
         scans,
         [scan for scan in scans if scan.source in excluded],
-        _unfinished(args, scans),
+        _mismatches(args, scans, is_selected),
         args.nprocs,
     )
-    summarise_group(phenotypes, args.out_dir, options)
-    logger.info("%d scans are summed up in %s.", len(scans), args.out_dir / GROUP / "report.html")
+    count = len(summarise_group(phenotypes, args.out_dir, options)["qc"])
+    logger.info("%d scans are summed up in %s.", count, args.out_dir / GROUP / "report.html")
     return Exit.DONE
 
 
-def _selected(args: Namespace, phenotypes: Phenotypes, scans: list[Scan]) -> list[Scan]:
-    if args.participant_label:
-        scans = [scan for scan in scans if scan.participant in args.participant_label]
-    if args.session_label:
-        scans = [scan for scan in scans if scan.session in args.session_label]
-    if args.bids_filter_file:
-        passing = {finding.source for finding in find_scans(args, phenotypes)}
-        scans = [scan for scan in scans if scan.source in passing]
-    if not scans:
-        raise NothingSelectedError(f"No result in {args.out_dir} matches the selection.")
-    return scans
+def _selection(args: Namespace, phenotypes: Phenotypes) -> Callable[[Scan], bool]:
+    people, sessions = set(args.participant_label or ()), set(args.session_label or ())
+    passing = {f.source for f in find_scans(args, phenotypes)} if args.bids_filter_file else None
+    return lambda scan: (
+        (not people or scan.participant in people)
+        and (not sessions or scan.session in sessions)
+        and (passing is None or scan.source in passing)
+    )
 
 
-def _unfinished(args: Namespace, scans: list[Scan]) -> list[str]:
-    """A job that crashed leaves no verdict, and must not pass unnoticed."""
-    expected = args.participant_label or [p.name[4:] for p in args.bids_dir.glob("sub-*/")]
-    if absent := sorted(set(expected) - {scan.participant for scan in scans}):
-        shown = ", ".join(f"sub-{label}" for label in absent[:10]) + ", ..." * (len(absent) > 10)
-        return [f"{len(absent)} participants have no selected results: {shown}."]
-    return []
+def _mismatches(
+    args: Namespace, done: list[Scan], is_selected: Callable[[Scan], bool]
+) -> list[str]:
+    """A job that crashed leaves no verdict, and a withdrawn scan leaves its results."""
+    present = {scan.stem for scan in listed_scans(args.bids_dir) if is_selected(scan)}
+    finished = {scan.stem for scan in done}
+    asked = set(args.participant_label or ()) - {scan.participant for scan in done}
+    cases = {
+        "Without results": present - finished or {f"sub-{label}" for label in asked},
+        "With results, but not in the dataset": finished - present if present else set(),
+    }
+    return [
+        f"{case} ({len(names)}): {', '.join(sorted(names)[:10])}{', ..' * (len(names) > 10)}."
+        for case, names in cases.items()
+        if names
+    ]

@@ -12,14 +12,13 @@ from braingrade import __version__
 
 # The options that belong to some levels only; elsewhere they would be ignored silently.
 OPTIONS_OF = {
-    ("participant",): ["model", "preprocess_only", "prevalence", "output_spaces", "atlas"],
+    ("participant",): ["model", "preprocess_only", "prevalence", "output_spaces", "atlas",
+                       "reports_only"],
     ("train",): ["model_out", "test_model", "method", "preset", "config", "folds", "hold_out",
                  "compare", "explainer_weights", "plugin", "plugin_args"],
     ("group",): ["covariates"],
     ("participant", "train"): ["dry_run", "preproc", "segmentation", "norms"],
-    ("participant", "group"): ["reports_only"],
-    ("train", "group"): ["labels", "label_column", "classes", "site_column", "horizon_months",
-                         "exclude"],
+    ("train", "group"): ["label_column", "classes", "site_column", "horizon_months", "exclude"],
 }  # fmt: skip
 
 
@@ -101,6 +100,7 @@ def _add_selection(add: Add) -> None:
         action="store_true",
         help="accept a folder without a valid dataset_description.json",
     )
+    add("--labels", type=path, metavar="FILE.tsv", help="a table that overrides the dataset's")
     add("--dry-run", action="store_true", help="list each T1w file and what would be done with it")
 
 
@@ -152,7 +152,6 @@ def _add_training(add: Add) -> None:
 
 
 def _add_labels(add: Add) -> None:
-    add("--labels", type=path, metavar="FILE.tsv", help="a table that overrides the dataset's")
     add("--label-column", metavar="COLUMN", help="default: diagnosis")
     add(
         "--classes",

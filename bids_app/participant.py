@@ -22,9 +22,11 @@ logger = logging.getLogger(__name__)
 
 
 def run(args: Namespace) -> Exit:
-    findings = find_scans(args, Phenotypes(args.bids_dir))
+    findings = find_scans(args, Phenotypes(args.bids_dir, args.labels))
     check_output_folder(args.out_dir, args.bids_dir)
-    options = options_from(args, [] if args.preprocess_only else args.model or [DEFAULT_MODEL])
+    options = options_from(args, args.model or [DEFAULT_MODEL])
+    if args.preprocess_only:
+        options = options.without_models()
     if args.dry_run:
         return print_plan(findings)
     return (_write_reports if args.reports_only else process_all)(args, findings, options)

@@ -10,7 +10,8 @@ from braingrade.tasks import Workers, available_cores, usable_gpus
 
 WORKER_GB = 3.0
 GPU_WORKER_GB, MAX_WORKERS_PER_GPU = 4, 8  # some read and write while others compute
-CGROUP_MEMORY = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
+OWN_CGROUPS = Path("/proc/self/cgroup")
+CGROUP_LIMITS = {"/sys/fs/cgroup": "memory.max", "/sys/fs/cgroup/memory": "memory.limit_in_bytes"}
 
 
 def plan_workers(args: Namespace, tasks: int) -> Workers:
@@ -32,7 +33,17 @@ def _workers_per_gpu(device: str, gpus: int) -> int:
 
 
 def _memory_gb() -> float:
-    limits = [Path(name).read_text().strip() for name in CGROUP_MEMORY if Path(name).exists()]
-    granted = [int(mb) * 2**20 for mb in [os.environ.get("SLURM_MEM_PER_NODE")] if mb and int(mb)]
-    sizes = [psutil.virtual_memory().total, *map(int, filter(str.isdigit, limits)), *granted]
+    shares = {"SLURM_MEM_PER_NODE": 1, "SLURM_MEM_PER_CPU": available_cores()}
+    granted = [int(os.environ.get(name) or 0) * count * 2**20 for name, count in shares.items()]
+    sizes = [psutil.virtual_memory().total, *_cgroup_limits(), *filter(None, granted)]
     return float(min(sizes)) / 2**30
+
+
+def _cgroup_limits() -> list[int]:
+    """Of this process's groups, and of all above them."""
+    lines = OWN_CGROUPS.read_text().splitlines() if OWN_CGROUPS.exists() else []
+    own = [Path(line.split(":", 2)[2].lstrip("/")) for line in lines]
+    groups = {above for group in own for above in (group, *group.parents)}
+    files = [root / group / name for root, name in CGROUP_LIMITS.items() for group in groups]
+    limits = [path.read_text().strip() for path in files if os.access(path, os.R_OK)]
+    return [int(limit) for limit in limits if limit.isdigit()]

@@ -8,6 +8,7 @@ from pathlib import Path
 from bids_app.discovery import Finding
 from braingrade.cohort.labels import LabelledScan, Labelling, describe_counts, label_scans
 from braingrade.cohort.phenotypes import Phenotypes
+from braingrade.cohort.tables import MISSING
 from braingrade.errors import NothingSelectedError, SettingsError
 from braingrade.scan import Scan
 
@@ -68,12 +69,19 @@ def _listed(entry: str) -> list[str]:
         lines = path.read_text(encoding="utf-8-sig").splitlines()
     except (OSError, ValueError) as error:
         raise SettingsError(f"--exclude {entry} cannot be read as UTF-8 text: {error}") from error
-    cells = [line.split("\t")[0].strip(' "') for line in lines]
-    return [
-        cell
-        for cell in cells
-        if cell and cell[0] != "#" and cell not in ("participant_id", "source")
-    ]
+    rows = [[cell.strip(' "') for cell in line.split("\t")] for line in lines]
+    rows = [row for row in rows if row[0] and row[0][0] != "#"]
+    header = [cell.lower() for cell in rows[0]] if rows else []
+    if not {"participant_id", "source"} & set(header):
+        return [row[0] for row in rows]
+    return [_named(dict(zip(header, row, strict=False))) for row in rows[1:]]
+
+
+def _named(row: dict[str, str]) -> str:
+    """The most specific thing that a table's row names."""
+    known = {column: cell for column, cell in row.items() if cell.lower() not in MISSING}
+    session = known.get("session_id", "").removeprefix("ses-")
+    return known.get("source") or known.get("participant_id", "") + (session and f"_ses-{session}")
 
 
 def _normalised(name: str) -> str:

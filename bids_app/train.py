@@ -17,8 +17,8 @@ from bids_app.resources import plan_workers
 from braingrade.bundles import open_bundle
 from braingrade.cohort.phenotypes import Phenotypes
 from braingrade.derivatives.dataset import check_output_folder
+from braingrade.reports.figures import interval
 from braingrade.tasks import Task
-from braingrade.training.card import figure
 from braingrade.training.config import load_config
 
 logger = logging.getLogger(__name__)
@@ -129,8 +129,4 @@ def _run_workflow(args: Namespace, tasks: list[Task], work: Path) -> None:
 def _report(metrics: pd.DataFrame) -> None:
     for row in metrics.to_dict("records"):
         if row["metric"] == "auc":
-            logger.info(
-                "AUC of %s: %s",
-                row["predictor"],
-                figure(row["value"], row["ci_low"], row["ci_high"]),
-            )
+            logger.info("AUC of %s: %s", row["predictor"], interval(row))

@@ -29,7 +29,7 @@ fi
 
 # Wrong options are refused here, once, rather than in every task. The list is fixed now, so that
 # participants who arrive while the array waits do not shift it.
-plan=$("${braingrade[@]}" "$bids" "$out" participant --dry-run "$@")
+plan=$("${braingrade[@]}" "$bids" "$out" participant --dry-run "$@" --device cpu)
 mkdir -p "$out/logs/slurm"
 list=$(mktemp "$out/logs/slurm/participants.XXXXXX")
 awk -F '\t' 'NR > 1 && $3 != "skip" { sub("/.*", "", $1); print $1 }' <<< "$plan" | sort -u > "$list"
@@ -42,7 +42,7 @@ submit() { # NAME [sbatch options], with the job's commands on stdin
 }
 
 participant=("${braingrade[@]}" "$bids" "$out" participant "$@")
-array=("${participant[@]}" ${GPU_JOB:+--preprocess-only})
+array=("${participant[@]}" ${GPU_JOB:+--preprocess-only --device cpu})
 job=$(submit participant "${cpu_job[@]}" --array="0-$last" << END
 mapfile -t -s \$((SLURM_ARRAY_TASK_ID * $per_task)) -n $per_task labels < ${list@Q}
 exec ${array[*]@Q} --participant-label "\${labels[@]}"
@@ -52,5 +52,6 @@ END
 if [[ -n ${GPU_JOB:-} ]]; then
     job=$(submit grade "${gpu_job[@]}" --dependency="afterany:$job" <<< "exec ${participant[*]@Q}")
 fi
-group=("${braingrade[@]}" "$bids" "$out" group "${group_options[@]}")
+# The dry run has already checked the dataset, or was told not to.
+group=("${braingrade[@]}" "$bids" "$out" group --skip-bids-validation "${group_options[@]}")
 submit group "${cpu_job[@]}" --dependency="afterany:$job" <<< "exec ${group[*]@Q}"

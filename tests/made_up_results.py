@@ -5,6 +5,7 @@ import json
 import numpy as np
 import pandas as pd
 import torch
+from scipy.special import logit
 
 from braingrade.derivatives.images import write_image
 from braingrade.segmentation.labels import NAMES
@@ -15,13 +16,14 @@ GRADED_BOX = np.s_[60:70, 100:110, 70:80]
 
 
 class Results:
-    def __init__(self, out):
+    def __init__(self, out, people=None):
         self.out, self._maps = out, {}
+        self.ages = {} if people is None else people.set_index("participant_id")["age"]
         out.mkdir(parents=True, exist_ok=True)
         description = {"GeneratedBy": [{"Name": "braingrade"}]}
         (out / "dataset_description.json").write_text(json.dumps(description))
 
-    def add(self, stem, volumes, *models, status="pass", reasons=()):
+    def add(self, stem, volumes, *models, status="pass", reasons=(), dataset="Simulated"):
         """Each model is a predictions row, with ``grades`` and the ``level`` of its map."""
         folder = self.out.joinpath(*stem.split("_")[:2], "anat")
         folder.mkdir(parents=True, exist_ok=True)
@@ -36,8 +38,9 @@ class Results:
 
         write("qc.json", {"Status": status, "Reasons": list(reasons), "Source": source})
         common = {"model": "m", "model_sha256": SHA, "in_training": "unknown", "qc": status}
-        rows = pd.DataFrame([common | {"probability": np.nan} | model for model in models or [{}]])
-        write("predictions.tsv", rows[[*common, "probability"]])
+        common |= {"probability": np.nan, "age": self.ages.get(stem.split("_")[0])}
+        rows = pd.DataFrame([common | model for model in models or [{}]])
+        write("predictions.tsv", rows[[*common]].round(4))
         if status == "fail":
             return
         names = pd.DataFrame({"index": NAMES.keys(), "name": NAMES.values()})
@@ -47,11 +50,13 @@ class Results:
             names.assign(volume_mm3=volumes, volume_pct_icc=shares, volume_z=np.nan),
         )
         write(f"{MNI}_seg-braincolor_dseg.json", {"Segmenter": "s" * 64})
+        write(f"{MNI}_desc-preproc_T1w.json", {"SourceDataset": dataset})
         for name, model in zip(rows["model"], models, strict=True):
             grades = names.assign(grade=model["grades"], coverage=1)
             write(f"seg-braincolor_desc-{name}_grades.tsv", grades)
             stored = {"Method": "grading", "Classes": ["CN", "AD"]}
             stored["Prevalence"] = model.get("prevalence", 0.5)
+            stored["LogOdds"] = logit(model["probability"]) - logit(stored["Prevalence"])
             write(f"{MNI}_desc-{name}_statmap.json", stored)
             path = folder / f"{stem}_{MNI}_desc-{name}_statmap.nii.gz"
             path.hardlink_to(self._map(model.get("level", 0)))

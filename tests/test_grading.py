@@ -138,16 +138,17 @@ def test_nothing_outside_the_coverage_reaches_the_model():
     assert whole.volumes[LABELS.index(51)] == (labels[:, 100:110] == 51).sum()
 
 
-def test_leaving_a_scan_out_of_the_contrast_equals_refitting_without_it():
+def test_leaving_scans_out_of_the_contrast_equals_refitting_without_them():
     tissues = torch.rand(20, 5, 6, 6, 6, generator=torch.manual_seed(0))
     is_patient = np.arange(20) % 2 == 1
     tissues[is_patient] += 0.05
     layer = Deviations(torch.ones(6, 6, 6, dtype=torch.bool))
     contrast = layer.fit(tissues.__getitem__, is_patient)
     z = torch.stack([layer.z_scores(each) for each in tissues])
-    expected = contrast.weight(z[3::2].mean(0) - z[::2].mean(0))
+    expected = contrast.weight(z[5::2].mean(0) - z[2::2].mean(0))
     assert expected.count_nonzero() > 100
-    np.testing.assert_allclose(contrast.without(tissues[1], True), expected, atol=1e-3)
+    person = [(tissues[n], is_patient[n]) for n in (0, 1, 3)]
+    np.testing.assert_allclose(contrast.without(person), expected, atol=1e-3)
 
 
 def test_the_shared_ensemble_finds_a_small_change_in_unseen_people_and_locates_it():

@@ -1,6 +1,7 @@
 """The group level on made-up results, against statsmodels and scikit-learn called directly."""
 
 import json
+import sys
 
 import numpy as np
 import pandas as pd
@@ -13,6 +14,7 @@ from statsmodels.stats.multitest import multipletests
 
 import braingrade
 from bids_app.main import main
+from bids_app.selection import excluded
 from braingrade.segmentation.labels import LABELS
 from tests.browser import opened
 from tests.helpers import MNI, dataset, table, voxels
@@ -43,7 +45,7 @@ def cohort(count, rng):
         "diagnosis": np.resize(["CN", "AD"], count),
         "age": rng.integers(60, 88, count),
         "sex": rng.choice(["F", "M"], count),
-        "site": np.resize(["a", "a", MARKUP, MARKUP], count),
+        "site": np.resize(["a", "A", MARKUP, MARKUP], count),
         "education": rng.integers(8, 20, count),
     })  # fmt: skip
 
@@ -52,18 +54,20 @@ def cohort(count, rng):
 def done(tmp_path_factory):
     """Two models that are a little alike, and one failed and one excluded scan."""
     home, rng = tmp_path_factory.mktemp("group"), np.random.default_rng(0)
-    people, results = cohort(COUNT + 2, rng), Results(home / "out")
-    made = []
+    people = cohort(COUNT + 2, rng)
+    results, made = Results(home / "out", people), []
     for name, sick in zip(people["participant_id"][:-1], people["diagnosis"] == "AD", strict=False):
         own = model(rng, sick)
-        rare = round(expit(logit(own["probability"]) + logit(0.1)), 6)
-        other = own | {"model": "other", "probability": rare, "prevalence": 0.1}
+        rare = expit(logit(own["probability"]) + logit(0.001))
+        other = own | {"model": "other", "probability": rare, "prevalence": 0.001}
         other["grades"] = own["grades"] + rng.normal(0, 0.2, 133)
         made.append(own | {"other": other["grades"], "volumes": volumes(rng, sick)})
         results.add(name, made[-1]["volumes"], own, other)
     results.add("sub-41", None, status="fail", reasons=[MARKUP])
     options = "--covariates", "age", "sex", "education", "--exclude", "40"
-    assert group(home, people, *options) == 0
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setitem(sys.modules, "umap", None)
+        assert group(home, people, *options) == 0
     return home / "out/group", people[:COUNT].join(pd.DataFrame(made))
 
 
@@ -86,7 +90,11 @@ def test_statistics_are_those_of_statsmodels(done):
 def test_metrics_are_those_of_scikit_learn_at_even_odds(done, name):
     folder, people = done
     found = table(folder / "metrics.tsv").query("model == @name and predictor == 'model'")
-    parts = {"all": people, "F": people.query("sex == 'F'"), "a": people.query("site == 'a'")}
+    parts = {
+        "all": people,
+        "F": people.query("sex == 'F'"),
+        "a": people.query("site in ('a', 'A')"),
+    }
     for level, part in parts.items():
         own = found[found["level"] == level].set_index("metric")["value"]
         truth, probability = part["diagnosis"] == "AD", part["probability"]
@@ -146,8 +154,8 @@ def test_the_report_keeps_markup_as_text_and_puts_the_worst_scan_first(done):
 
 
 def test_repeated_scans_count_once_and_give_the_change_per_year(tmp_path):
-    rng, results = np.random.default_rng(1), Results(tmp_path / "out")
-    people, means = cohort(12, rng), []
+    people, means = cohort(12, rng := np.random.default_rng(1)), []
+    results = Results(tmp_path / "out", people)
     for number, name in enumerate(people["participant_id"]):
         own, months = model(rng, number % 2), [0, 12, 30][: 1 + number % 3]
         for month in months:
@@ -165,8 +173,8 @@ def test_repeated_scans_count_once_and_give_the_change_per_year(tmp_path):
 
 
 def test_training_people_enter_out_of_fold_or_not_at_all_and_versions_stay_apart(tmp_path):
-    rng, results = np.random.default_rng(2), Results(tmp_path / "out")
-    people = cohort(20, rng)
+    people = cohort(20, rng := np.random.default_rng(2))
+    results = Results(tmp_path / "out", people)
     for number, name in enumerate(people["participant_id"]):
         sick = number % 2
         right, wrong = ({"probability": 0.2 + 0.6 * value} for value in (sick, 1 - sick))
@@ -185,6 +193,55 @@ def test_training_people_enter_out_of_fold_or_not_at_all_and_versions_stay_apart
     ]
     maps = {path.name.split("_")[1] for path in (tmp_path / "out/group").glob("*.nii.gz")}
     assert maps == {"desc-mvaaaaaaaa", "desc-mvbbbbbbbb"}
+
+
+def test_later_sessions_of_training_people_test_nothing_and_join_no_other_network(tmp_path, capsys):
+    people = cohort(6, rng := np.random.default_rng(5))
+    results = Results(tmp_path / "out", people)
+    for number, name in enumerate(people["participant_id"]):
+        own, fold = model(rng, number % 2), model(rng, number % 2, model="moof")
+        first = own | {"in_training": "true"}, fold | {"in_training": "false"}
+        results.add(f"{name}_ses-M000", volumes(rng, 0), *first)
+        for years in (1, 2):
+            later = own | {"grades": own["grades"] + 0.5 + 0.1 * years}
+            results.add(f"{name}_ses-M0{12 * years}", volumes(rng, 0), later)
+    assert group(tmp_path, people) == 0
+    assert set(table(tmp_path / "out/group/metrics.tsv")["left_out_as_seen"]) == {0}
+    changes = table(tmp_path / "out/group/changes.tsv").query("measure == 'mean_grade'")
+    assert changes["change_per_year"].tolist() == pytest.approx([0.1] * 6)
+    assert group(tmp_path, people, "--session-label", "M012") == 0
+    assert "6 people were in its training" in capsys.readouterr().err
+    assert not (tmp_path / "out/group/metrics.tsv").exists()
+
+
+def test_results_that_do_not_match_the_dataset_are_named_and_not_scored(tmp_path, capsys):
+    people = cohort(9, rng := np.random.default_rng(6))
+    results, names = Results(tmp_path / "out", people), people["participant_id"]
+    for name in names[:6]:
+        results.add(name, volumes(rng, 0), model(rng, 0))
+    results.add("sub-06", volumes(rng, 0), model(rng, 0, model="other"))
+    results.add("sub-07_ses-1", volumes(rng, 0), model(rng, 0), dataset="Another")
+    dataset(tmp_path / "in", *(f"{name}/anat/{name}_T1w.nii" for name in names[1:]))
+    people.loc[1, "age"] = 12
+    assert group(tmp_path, people) == 0
+    said = " ".join(capsys.readouterr().err.split())
+    for note in ("Without results (2): sub-07, sub-08.", "dataset (2): sub-00, sub-07_ses-1.",
+                 "1 scans come from 'Another'", "such as sub-01, were graded with another age",
+                 "m: 1 of the 7 usable scans have no result"):  # fmt: skip
+        assert note in said
+    scored = table(tmp_path / "out/group/metrics.tsv").iloc[0]
+    assert (scored["controls"], scored["patients"]) == (3, 2)
+
+
+@pytest.mark.parametrize(
+    "text",
+    ["participant_id\tsession_id\nsub-00\tses-2\n", "sub-00_ses-2\n",
+     "participant_id\tsource\nsub-00\tsub-00/ses-2/anat/sub-00_ses-2_T1w.nii.gz\n"],
+)  # fmt: skip
+def test_a_row_about_one_session_excludes_only_that(tmp_path, text):
+    (tmp_path / "bad.tsv").write_text(text)
+    sources = [f"sub-00/ses-{n}/anat/sub-00_ses-{n}_T1w.nii.gz" for n in (1, 2)]
+    assert excluded(sources, [str(tmp_path / "bad.tsv")]) == {sources[1]}
 
 
 def test_prognosis_is_scored_from_later_diagnoses(tmp_path):
@@ -221,12 +278,12 @@ def test_prognosis_is_scored_from_later_diagnoses(tmp_path):
     ],
 )
 def test_what_cannot_be_done_is_said(tmp_path, capsys, count, options, code, message):
-    rng, results = np.random.default_rng(4), Results(tmp_path / "out")
-    people = cohort(4, rng).assign(
+    people = cohort(4, rng := np.random.default_rng(4)).assign(
         education=["8", "9,5", "10", "twelve"],
         icv=["985", "1,388", "1,402", "990"],
         etiv="1 450,25",
     )
+    results = Results(tmp_path / "out", people)
     for name in people["participant_id"][:count]:
         results.add(name, volumes(rng, 0), model(rng, 0))
     assert group(tmp_path, people, *options) == code

@@ -7,12 +7,14 @@ import shutil
 import signal
 import subprocess
 import time
+from argparse import Namespace
 
 import psutil
 import pytest
 import torch
 
 import braingrade
+from bids_app import resources
 from braingrade.compute import Batching
 from braingrade.tasks import available_cores
 from tests.helpers import BOTH_MODELS, anat, command, contents, dataset, executable, started
@@ -108,6 +110,24 @@ def test_cores_follow_affinity_and_slurm(monkeypatch):
         assert available_cores() == 1
     finally:
         os.sched_setaffinity(0, allowed)
+
+
+def test_memory_follows_slurm_and_the_jobs_own_cgroup(tmp_path, monkeypatch):
+    def workers():
+        args = Namespace(nprocs=16, omp_nthreads=None, mem_gb=None, device="cpu")
+        return resources.plan_workers(args, 100).count
+
+    (tmp_path / "job/step").mkdir(parents=True)
+    (tmp_path / "job/memory.max").write_text(f"{10 * 2**30}\n")
+    (tmp_path / "job/step/memory.max").write_text("max\n")
+    (tmp_path / "own").write_text("0::/job/step\n")
+    monkeypatch.setattr(resources, "OWN_CGROUPS", tmp_path / "own")
+    monkeypatch.setattr(resources, "CGROUP_LIMITS", {tmp_path: "memory.max"})
+    monkeypatch.setattr(psutil, "virtual_memory", lambda: Namespace(total=2**40))
+    assert workers() == 3
+    monkeypatch.setenv("SLURM_CPUS_PER_TASK", "1")
+    monkeypatch.setenv("SLURM_MEM_PER_CPU", "7000")
+    assert workers() == 2
 
 
 def test_a_changed_version_redoes_the_scan(bids, copy, monkeypatch):

@@ -1,5 +1,6 @@
 """The installed command, on simulated heads."""
 
+import json
 import shutil
 
 import nibabel as nib
@@ -148,6 +149,8 @@ def test_a_changed_age_or_prevalence_redoes_only_the_prediction(bids, out, copy)
         0
     ]
     assert row["probability"] == pytest.approx(odds / (odds + 4), abs=0.01)
+    stored = json.loads(anat(copy, "left", f"{MNI}_desc-oasis1grading_statmap.json").read_text())
+    assert stored["LogOdds"] == pytest.approx(np.log(odds), abs=0.01)
     row = braingrade.process_scan(braingrade.Scan(anat(bids, "left"), 12), copy).predictions[0]
     assert (row["probability"], "age 12" in row["notes"]) == (None, True)
     assert table(anat(copy, "left", GRADES))["grade"].notna().any()
@@ -186,15 +189,17 @@ def test_given_labels_fill_the_tables_and_leave_the_probability(bids, out, copy,
     )
     assert volumes["volume_z"].isna().all()  # the norms are those of our segmenter
     assert row["probability"] == table(anat(out, "left", "predictions.tsv"))["probability"][0]
+    assert not braingrade.process_scan(braingrade.Scan(anat(bids, "left"), 70, "F"), copy).computed
 
 
-def test_given_labels_with_swapped_sides_are_refused(bids, out, copy, tmp_path):
+def test_given_labels_with_swapped_sides_are_refused_and_destroy_nothing(bids, out, copy, tmp_path):
     own = nib.load(anat(out, "left", LABELS))
     save(anat(tmp_path / "given", "left", LABELS), np.asarray(own.dataobj)[::-1], own.affine)
     options = braingrade.Options(segmentation=tmp_path / "given")
     verdict = braingrade.process_scan(braingrade.Scan(anat(bids, "left")), copy, options).verdict
     assert "do not line up" in verdict.failures[0]
-    assert not anat(copy, "left", VOLUMES).exists()
+    assert table(anat(copy, "left", "predictions.tsv"))["probability"].isna().all()
+    assert not braingrade.process_scan(braingrade.Scan(anat(bids, "left"), 70, "F"), copy).computed
 
 
 def test_the_demo_is_a_valid_dataset_that_says_it_is_simulated(tmp_path):

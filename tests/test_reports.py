@@ -62,12 +62,19 @@ def test_left_is_drawn_on_the_left_and_ungraded_brain_is_grey():
 
 def test_nothing_is_drawn_where_a_face_would_be():
     everywhere = np.full(WORKING_GRID.shape, 250)
-    for picture in pictures.registration_pictures(everywhere, everywhere, slices.USUAL):
-        face = np.zeros(WORKING_GRID.shape, bool)
-        face[:, 126 + 38 :, : 72 - 36] = True  # in front of y = 38 and below z = -36
-        drawn = pixels(picture.uri)[::2, ::2].max(-1) > 40
-        assert drawn.any()
-        assert not drawn[picture.slice.of(face)].any()
+    face = np.zeros(WORKING_GRID.shape, bool)
+    face[:, 126 + 38 :, : 72 - 36] = True  # in front of y = 38 and below z = -36
+    face[:, 126 + 76 :, : 72 - 12] = True  # the brow and the bridge of the nose
+    through_it = [slices.Slice(0, 0), slices.Slice(1, 46), slices.Slice(2, -44), slices.USUAL[2]]
+    for picture in (
+        *pictures.registration_pictures(everywhere, everywhere, through_it),
+        *pictures.label_pictures(everywhere, 0 * everywhere, through_it),
+        *pictures.map_pictures(everywhere, np.nan * everywhere, 1, through_it),
+    ):
+        hidden = picture.slice.of(face)
+        drawn = pixels(picture.uri).max(-1) > 40
+        drawn = drawn[:: len(drawn) // len(hidden), :: len(drawn) // len(hidden)]
+        assert (drawn.any(), hidden.any(), drawn[hidden].any()) == (True, True, False)
 
 
 def test_slices_move_to_what_is_covered():
@@ -86,7 +93,9 @@ def test_the_methods_name_what_ran_and_nothing_else(out):
 def test_pages_can_be_written_again_and_the_group_needs_no_images(bids, copy, tmp_path):
     before = (copy / "sub-left.html").read_bytes()
     (copy / "sub-left.html").write_text("damaged")
-    assert main([str(bids), str(copy), "participant", "--reports-only", "--nprocs", "1"]) == 0
+    (tmp_path / "ages.tsv").write_text("participant_id\tage\nleft\t12\n")  # not what was used
+    options = "--reports-only", "--nprocs", "1", "--labels", str(tmp_path / "ages.tsv")
+    assert main([str(bids), str(copy), "participant", *options]) == 0
     assert (copy / "sub-left.html").read_bytes() == before
     tables = shutil.copytree(bids, tmp_path / "tables", ignore=shutil.ignore_patterns("sub-*"))
     assert main([str(tables), str(copy), "group"]) == 0

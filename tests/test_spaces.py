@@ -8,9 +8,11 @@ import pytest
 import torch
 from scipy import ndimage
 
+from braingrade.errors import TableError
 from braingrade.imaging.geometry import WORKING_GRID, Grid, Volume
 from braingrade.imaging.resampling import resample
 from braingrade.imaging.template import template
+from braingrade.spaces.parcel_names import parcel_names
 from tests.helpers import MNI, anat, command, save, table, validator_errors, voxels
 
 TO_OTHER = np.array([[0.95, 0, 0, 6], [0, 0.95, 0, -10], [0, 0, 0.95, 4], [0, 0, 0, 1]])
@@ -73,6 +75,7 @@ def test_maps_and_grades_land_where_the_known_affine_puts_them(bids, copy, fille
     )
     assert (grades.loc["low", "coverage"], np.isnan(grades.loc["low", "grade"])) == (0, True)
     assert validator_errors(copy) == []
+    assert "from TemplateFlow" in (copy / "sub-left.html").read_text()
     assert "1 already done" in run(bids, copy, *options).stderr
     assert run(bids, copy, "--prevalence", 0.2).returncode == 0
     assert not list(copy.glob("sub-left/anat/*Other*")) + list(copy.glob("sub-left/anat/*Boxes*"))
@@ -92,6 +95,7 @@ def test_maps_and_grades_land_where_the_known_affine_puts_them(bids, copy, fille
         (["--atlas", "Unfetched"], ["get Other --resolution 01 --atlas Unfetched --suffix dseg"]),
         (["--atlas", "Boxes"], ["ambiguous. Add one of :desc-a, :desc-b"]),
         (["--output-spaces", "Other:res-3"], ["res-03_T1w.nii.gz is truncated", "delete"]),
+        (["--atlas", "Boxes:desc-a", "--model", "oasis1patchnet"], ["oasis1patchnet gives none"]),
         (["--output-spaces", "Other:2mm"], [":cohort-, :res-"]),
     ],
 )
@@ -110,3 +114,12 @@ def test_an_absent_home_is_not_created(bids, tmp_path, monkeypatch):
     result = run(bids, tmp_path / "out", "--output-spaces", "MNI152NLin6Asym")
     assert "templateflow get MNI152NLin6Asym --suffix T1w" in result.stderr
     assert list(tmp_path.iterdir()) == []
+
+
+def test_names_that_count_from_zero_are_shifted_only_when_that_is_certain(tmp_path):
+    (path := tmp_path / "names.tsv").write_text("index\tname\n0\ta\n1\tb\n2\tc\n3\td\n")
+    assert parcel_names(path, [1, 2, 4]) == {1: "a", 2: "b", 3: "c", 4: "d"}
+    with pytest.raises(TableError, match="index 0 is 'a'"):
+        parcel_names(path, [1, 2, 3])
+    path.write_text(path.read_text().replace("\ta", "\tBackground"))
+    assert parcel_names(path, [1, 2, 3])[1] == "b"

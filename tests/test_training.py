@@ -12,7 +12,7 @@ import torch
 from sklearn.metrics import roc_auc_score
 
 import braingrade
-from braingrade.bundles import open_bundle
+from braingrade.bundles import open_bundle, seal_bundle
 from braingrade.cohort.labels import sample_of
 from braingrade.errors import CohortError, SettingsError
 from braingrade.imaging.geometry import WORKING_GRID
@@ -220,6 +220,15 @@ def test_another_dataset_is_scored_without_the_people_seen_in_training(home, coh
     assert metrics.loc[("model", "auc"), ["value", "controls", "patients"]].tolist() == [1, 4, 4]
     with pytest.raises(CohortError, match="Nothing to test"):
         braingrade.evaluate_model(tmp_path / "part", cohort[12:16], out)
+
+
+def test_preprocessing_alone_follows_the_recipe_of_the_model(home, tmp_path):
+    folder = shutil.copytree(home / "my-model", tmp_path / "ants")
+    seal_bundle(
+        folder, dataclasses.replace(open_bundle(home / "my-model").manifest, preprocessing=["ants"])
+    )
+    assert braingrade.Options(models=(folder,)).without_models().recipe("fast") == "ants"
+    assert braingrade.Options().without_models().recipe("ants") == "ants"
 
 
 def test_another_model_is_never_overwritten(home, cohort):

@@ -39,9 +39,11 @@ def label_scans(
         raise CohortError(f"The two classes must differ, but both are {labelling.classes[0]}.")
     values = _values(scans, phenotypes, labelling)
     labelled, others = [], Counter[str]()
+    spellings: dict[str, str] = {}
     for scan, value in zip(scans, values, strict=True):
         if value is not None and canonical(value) in wanted:
             site = phenotypes.text(scan, labelling.site_column)
+            site = site and spellings.setdefault(site.casefold(), site)
             labelled.append(LabelledScan(scan, canonical(value) == wanted[1], site))
         else:
             others[value or "n/a"] += 1

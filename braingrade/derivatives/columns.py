@@ -1,5 +1,6 @@
 """What each column of our tables means."""
 
+AGE_CHANGED = "the age has changed: run this model again"
 PREDICTION_COLUMNS = ["model", "model_sha256", "probability", "predicted", "age", "in_training",
                       "qc", "notes", "classifier"]  # fmt: skip
 _DESCRIPTIONS = {

@@ -97,6 +97,10 @@ class ScanFiles:
         own = re.compile(re.escape(self.stem) + r"_((space|from|seg|desc)-|(predictions|qc)\.)")
         return sorted(path for path in self.folder.glob("sub-*") if own.match(path.name))
 
+    def is_export(self, path: Path) -> bool:
+        """Whether it is in another template, or by another atlas."""
+        return bool(re.search(rf"_(?!{MNI}_|{SEG}_)(space|seg)-", path.name))
+
     def of_preprocessing(self) -> list[Path]:
         return [self.preproc, self.coverage, self.transform]
 

@@ -5,7 +5,7 @@ in one structure. This layer is fitted in closed form instead. It gives z-scores
 shares, and the same again weighted by how clearly the classes differ at that place.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
 import numpy as np
@@ -77,7 +77,7 @@ class Deviations(nn.Module):
 
 @dataclass(frozen=True)
 class Contrast:
-    """The classes' mean z-scores, from which one training scan can be taken out again."""
+    """The classes' mean z-scores, from which training scans can be taken out again."""
 
     layer: Deviations
     means: torch.Tensor
@@ -87,8 +87,12 @@ class Contrast:
         error = float(np.sqrt((1 / self.counts).sum()))
         return nn.functional.softshrink(difference, MIN_T * error).clamp(-1, 1)
 
-    def without(self, tissues: torch.Tensor, is_patient: bool) -> torch.Tensor:
-        """The weights had this scan been absent: what the network will meet in a new person."""
-        group = int(is_patient)
-        pull = (self.layer.z_scores(tissues) - self.means[group]) / max(self.counts[group] - 1, 1)
-        return self.weight(self.means[1] - self.means[0] + (-pull if is_patient else pull))
+    def without(self, scans: Iterable[tuple[torch.Tensor, bool]]) -> torch.Tensor:
+        """The weights had these tissues and classes been absent: what a new person will meet."""
+        pulls, left = torch.zeros_like(self.means), self.counts.copy()
+        for tissues, is_patient in scans:
+            group = int(is_patient)
+            pulls[group] += self.layer.z_scores(tissues) - self.means[group]
+            left[group] -= 1
+        controls, patients = (self.means[g] - pulls[g] / max(left[g], 1) for g in (0, 1))
+        return self.weight(patients - controls)

@@ -44,7 +44,7 @@ def train_shared(
         maps = torch.stack([_augment(own_maps(i), settings.mirror, rng) for i in batch])
         deviations = [
             ensemble.deviations(
-                ensemble.tissues(moved), contrast.without(tissues(i), is_patient[i])
+                ensemble.tissues(moved), contrast.without([(tissues(i), is_patient[i])])
             )
             for i, moved in zip(batch, maps, strict=True)
         ]

@@ -10,12 +10,14 @@ import pandas as pd
 
 from braingrade.cohort.labels import Labelling
 from braingrade.cohort.phenotypes import Phenotypes
-from braingrade.derivatives.dataset import check_output_folder, ignore_new_names
+from braingrade.derivatives.dataset import check_output_folder, dataset_name, ignore_new_names
 from braingrade.derivatives.names import GROUP
+from braingrade.derivatives.seen import trained_on
 from braingrade.files import write_bytes
 from braingrade.group import tables, writing
 from braingrade.group.analysis import analyse
 from braingrade.group.design import find_contrasts, read_covariates
+from braingrade.group.gaps import describe_gaps, of_dataset
 from braingrade.group.patterns import similarities
 from braingrade.group.results import finished_scans, read_result
 from braingrade.group.series import series_of
@@ -48,14 +50,15 @@ def summarise_group(
         read_result(phenotypes.describe(scan), out_dir, scan.source in excluded)
         for scan in options.scans or finished_scans(phenotypes.root, out_dir)
     ]
+    results = of_dataset(results, dataset_name(phenotypes.root), notes)
     scans = [result.scan for result in results]
-    if problems := [scan.age_problem for scan in scans if scan.age_problem]:
-        notes.append(f"{len(problems)} scans have an age that cannot be read, as in {problems[0]}")
     contrasts = find_contrasts(scans, phenotypes, options.labelling, options.require_labels, notes)
     covariates = read_covariates(
         scans, phenotypes, options.covariates, options.labelling.site_column
     )
-    all_series, threads = series_of(results), options.threads or available_cores()
+    all_series = series_of(results, trained_on(out_dir, (scan.participant for scan in scans)))
+    notes += describe_gaps(results, all_series)
+    threads = options.threads or available_cores()
     analyses = [analyse(each, contrasts, covariates, phenotypes, threads) for each in all_series]
     graded = [each for each in all_series if "grade" in each.measures]
     found = {

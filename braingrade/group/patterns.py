@@ -57,7 +57,8 @@ def changes_per_year(series: Series, phenotypes: Phenotypes) -> pd.DataFrame:
     for row, scan in enumerate(scans := series.scans):
         rows_of[scan.participant].append(row)
     summaries, found = series.summaries(), []
-    for participant, rows in rows_of.items():
+    for participant, own in rows_of.items():
+        rows = _comparable(series, own)
         years = _years([scans[row] for row in rows], phenotypes)
         for measure, values in summaries.items():
             known = np.isfinite(years + values[rows])
@@ -80,6 +81,15 @@ def similarities(first: Series, second: Series) -> pd.DataFrame:
             cosine = a @ b / (np.linalg.norm(a) * np.linalg.norm(b) or np.nan)
             found.append(scan.identity | first.names | other | {"cosine": round(cosine, 4)})
     return pd.DataFrame(found)
+
+
+def _comparable(series: Series, rows: list[int]) -> list[int]:
+    """A person's scans that one network graded, without having been trained on them."""
+    if not series.models:
+        return rows
+    kinds = [series.models[row].row["in_training"] for row in rows]
+    commonest = max(("false", "unknown"), key=kinds.count)
+    return [row for row, kind in zip(rows, kinds, strict=True) if kind == commonest]
 
 
 def _reduce(grades: Floats) -> tuple[str, Floats]:

@@ -1,5 +1,6 @@
 """Read what the participant level left, for every scan."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -9,7 +10,8 @@ import numpy as np
 import pandas as pd
 
 from braingrade.bundles import OUT_OF_FOLD
-from braingrade.cohort.calibration import Floats
+from braingrade.cohort.calibration import Floats, probability
+from braingrade.derivatives.columns import AGE_CHANGED
 from braingrade.derivatives.names import ScanFiles
 from braingrade.derivatives.records import record
 from braingrade.derivatives.tables import read_own_table
@@ -18,6 +20,7 @@ from braingrade.files import read_json
 from braingrade.scan import Scan
 
 VOLUME_COLUMNS = ["volume_mm3", "volume_pct_icc", "volume_z"]
+OUTDATED = {"probability": np.nan, "predicted": None, "classifier": None, "notes": AGE_CHANGED}
 
 
 @dataclass(frozen=True, order=True)
@@ -40,6 +43,11 @@ class ModelResult:
         return bool(self.row["in_training"] == "false")
 
     @property
+    def even_odds_probability(self) -> float:
+        answered = not pd.isna(self.row["probability"])
+        return probability(self.stored["LogOdds"]) if answered else np.nan
+
+    @property
     def version(self) -> Version:
         """An out-of-fold result counts as one of the model that was being trained."""
         name = self.row["model"].removesuffix(OUT_OF_FOLD * self.out_of_fold)
@@ -52,6 +60,8 @@ class ScanResult:
     files: ScanFiles
     qc: dict[str, Any]
     excluded: bool
+    dataset: str | None = None  # the Name of the one that it came from
+    age_changed: bool = False
     segmenter: Version | None = None
     volumes: Floats | None = None  # (133, 3), as VOLUME_COLUMNS
     models: list[ModelResult] = field(default_factory=list)
@@ -75,16 +85,24 @@ def read_result(scan: Scan, out_dir: Path, excluded: bool) -> ScanResult:
     qc = read_json(files.qc)
     passed = qc["Status"] != "fail"
     rows = read_own_table(files.predictions).to_dict("records")
-    models = [_model_result(files, row, passed) for row in rows]
+    age_changed = passed and any(_age_changed(scan, row) for row in rows)
+    models = [_model_result(files, row | OUTDATED if age_changed else row, passed) for row in rows]
+    dataset = record(files.of_preprocessing()).get("SourceDataset")
     if not passed:
-        return ScanResult(scan, files, qc, excluded, models=models)
+        return ScanResult(scan, files, qc, excluded, dataset, models=models)
     segmenter = Version("segmenter", record(files.of_segmentation())["Segmenter"])
     volumes = _numbers(files.volumes, VOLUME_COLUMNS)
-    return ScanResult(scan, files, qc, excluded, segmenter, volumes, models)
+    return ScanResult(scan, files, qc, excluded, dataset, age_changed, segmenter, volumes, models)
 
 
 def identities(results: Sequence[ScanResult]) -> pd.DataFrame:
     return pd.DataFrame([result.scan.identity for result in results])
+
+
+def _age_changed(scan: Scan, row: dict[Any, Any]) -> bool:
+    """Tables without ages contradict nothing."""
+    differs = scan.age is not None and not math.isclose(scan.age, row["age"])
+    return (differs or bool(scan.age_problem)) and not pd.isna(row["probability"])
 
 
 def _model_result(files: ScanFiles, row: dict[Any, Any], passed: bool) -> ModelResult:

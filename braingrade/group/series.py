@@ -7,9 +7,8 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.special import logit
 
-from braingrade.cohort.calibration import Floats, probability
+from braingrade.cohort.calibration import Floats
 from braingrade.cohort.labels import LabelledScan, sample_of
 from braingrade.cohort.sample import Sample
 from braingrade.group.results import ModelResult, ScanResult, Version
@@ -59,10 +58,7 @@ class Series:
 
     def probabilities(self) -> Floats:
         """At a prevalence of 50%, whichever was assumed for each scan."""
-        return np.array([
-            probability(logit(model.row["probability"]), 1 - model.stored["Prevalence"])
-            for model in self.models
-        ])  # fmt: skip
+        return np.array([model.even_odds_probability for model in self.models])
 
     def summaries(self) -> dict[str, Floats]:
         """A few numbers for each scan."""
@@ -75,7 +71,9 @@ class Series:
         return found
 
     def seen_people(self, labels: Mapping[Scan, LabelledScan]) -> int:
-        return len({s.participant for s in self[np.flatnonzero(self.seen)].scans if s in labels})
+        """How many labelled people have no scan that can test the model."""
+        everyone = {scan.participant for scan in self.scans if scan in labels}
+        return len(everyone - {scan.participant for scan in self.labelled(labels)[0].scans})
 
     def labelled(self, labels: Mapping[Scan, LabelledScan]) -> tuple["Series", Sample]:
         """The scans of the two classes that can test the model, and who is behind them."""
@@ -83,14 +81,8 @@ class Series:
         return part, sample_of([labels[scan] for scan in part.scans])
 
 
-def series_of(results: Sequence[ScanResult]) -> list[Series]:
+def series_of(results: Sequence[ScanResult], trained_on: set[tuple[str, str]]) -> list[Series]:
     """Those of the models, then those of the segmenters."""
-    trained_on = {
-        (model.version, result.scan.participant)
-        for result in results
-        for model in result.models
-        if model.row["in_training"] != "unknown"
-    }
     by_model: dict[Version, dict[Scan, tuple[ScanResult, ModelResult]]] = {}
     by_segmenter: dict[Version, list[ScanResult]] = {}
     for result in (result for result in results if result.usable and result.segmenter):
@@ -101,7 +93,7 @@ def series_of(results: Sequence[ScanResult]) -> list[Series]:
     for version, pairs in sorted(by_model.items()):
         own, models = map(list, zip(*pairs.values(), strict=True))
         seen = [
-            (version, r.scan.participant) in trained_on and not m.out_of_fold
+            (version.sha256, r.scan.participant) in trained_on and not m.out_of_fold
             for r, m in pairs.values()
         ]
         found.append(Series(version, names[version], own, models, np.array(seen)))

@@ -28,7 +28,7 @@ View = Callable[[int], torch.Tensor]
 
 @dataclass(frozen=True)
 class TrainingViews:
-    """A training scan's evidence is weighed without that scan, as a new person's will be."""
+    """A training scan's evidence is weighed without that person, as a new person's will be."""
 
     side: Side
 
@@ -47,10 +47,12 @@ class TrainingViews:
                 return (own + own.flip(1)) / 2 if mirror else own
 
             contrast = layer.fit(tissues, side.sample.is_patient)
-            for index, is_patient in enumerate(side.sample.is_patient):
-                weight = contrast.without(tissues(index), is_patient)
-                view = layer.evidence(tissues(index, mirror=False), weight)
-                save_tensors(self._stored(index), {"view": view.half()})
+            for person in np.unique(side.sample.person):
+                own = np.flatnonzero(side.sample.person == person).tolist()
+                weight = contrast.without((tissues(i), side.sample.is_patient[i]) for i in own)
+                for index in own:
+                    view = layer.evidence(tissues(index, mirror=False), weight)
+                    save_tensors(self._stored(index), {"view": view.half()})
         return dict(viewer.state_dict())
 
     def viewer(self) -> Viewer:

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 
 from braingrade.reports.charts import BLUE, GREY, ORANGE, Chart, Series
-from braingrade.reports.pages import number
+from braingrade.reports.figures import number
 from braingrade.scan import Scan
 from braingrade.segmentation import labels
 from braingrade.segmentation.norms import SMALL_MM3, Norms

@@ -7,23 +7,12 @@ import jinja2
 import pandas as pd
 
 from braingrade import __version__
+from braingrade.reports.figures import interval, number
 from braingrade.reports.pictures import SCALE
 
 
 def render(template: str, **content: Any) -> bytes:
     return _environment().get_template(template).render(**content).encode()
-
-
-def number(value: Any, form: str = ".2f") -> str:
-    return "n/a" if pd.isna(value) else format(value, form).replace("-", "−")
-
-
-def interval(row: dict[str, Any] | None) -> str:
-    """A row's ``value``, with its ``ci_low`` and ``ci_high``."""
-    if not row:
-        return "n/a"
-    bounds = f" ({number(row['ci_low'])}–{number(row['ci_high'])})"
-    return number(row["value"]) + bounds * (not pd.isna(row["ci_low"]))
 
 
 @cache

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from braingrade import __version__
+from braingrade.files import hash_of
 from braingrade.segmentation.external import EXTERNAL
 
 REFERENCES = {
@@ -47,6 +48,10 @@ MODELS = {
     "grading": "Structures were graded and scans classified with Deep Grading (Nguyen et al. 2023)",
     "patchnet": "Scans were classified with sMRI-PatchNet (Zhang et al. 2023)",
 }
+EXPORTS = (
+    "Other templates and atlases came from TemplateFlow, and should be cited too. They were "
+    "aligned with an affine, and values carried by nearest neighbour."
+)
 OASIS = (
     "Training data were provided by OASIS-1: Cross-Sectional (Marcus et al. 2007), principal "
     "investigators D. Marcus, R. Buckner, J. Csernansky and J. Morris; grants P50 AG05681, "
@@ -70,7 +75,10 @@ class Procedure:
 
 
 def procedure_of(
-    preprocessing: Mapping[str, Any], segmenter: str, models: Mapping[str, Mapping[str, Any]]
+    preprocessing: Mapping[str, Any],
+    segmenter: str,
+    models: Mapping[str, Mapping[str, Any]],
+    exported: bool,
 ) -> Procedure:
     """From the sidecars of a scan's standardised image and of its models' maps."""
     recipe = (
@@ -88,6 +96,7 @@ def procedure_of(
             f"{100 * stored['Prevalence']:g}%."
             for name, stored in models.items()
         ),
+        *[EXPORTS] * exported,
         *[OASIS] * bool(TRAINED_ON_OASIS & models.keys()),
     ]
-    return Procedure("_".join([recipe, *[EXTERNAL] * given, *models]), " ".join(sentences))
+    return Procedure(f"{recipe}_{hash_of(sentences)[:8]}", " ".join(sentences))

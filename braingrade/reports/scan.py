@@ -71,19 +71,23 @@ class ScanPage:
             return None
         stored = {name: record(self.files.of_model(name)) for name in self.files.models()}
         finished = {name: each for name, each in stored.items() if each}
-        return procedure_of(record(self.files.of_preprocessing()), self.segmenter, finished)
+        exported = any(map(self.files.is_export, self.files.existing()))
+        preprocessing = record(self.files.of_preprocessing())
+        return procedure_of(preprocessing, self.segmenter, finished, exported)
 
     @cached_property
     def volumes(self) -> pd.DataFrame:
         return pd.DataFrame() if self.failed else read_own_table(self.files.volumes)
 
-    def curves(self) -> list[Chart]:
-        stored = read_json(sidecar(self.files.volumes))
-        norms = load_norms(self.norms)
-        fitting = (stored["NormsSha256"], self.segmenter) == (
-            checksum_of(self.norms),
-            norms.segmenter,
+    @property
+    def has_its_norms(self) -> bool:
+        return bool(
+            read_json(sidecar(self.files.volumes))["NormsSha256"] == checksum_of(self.norms)
         )
+
+    def curves(self) -> list[Chart]:
+        stored, norms = read_json(sidecar(self.files.volumes)), load_norms(self.norms)
+        fitting = self.has_its_norms and self.segmenter == norms.segmenter
         if not fitting or stored["CavityVolumeMm3"] is None:
             return []
         return age_curves(self.scan, self.volumes, norms, stored["CavityVolumeMm3"])

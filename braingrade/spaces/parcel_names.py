@@ -5,6 +5,8 @@ from pathlib import Path
 from braingrade.cohort.tables import Conflict, read_table
 from braingrade.errors import TableError
 
+BACKGROUNDS = {"background", "unknown", "none", "unlabeled", "unlabelled", "???"}
+
 
 def parcel_names(path: Path, indices: list[int]) -> dict[int, str | None]:
     """By value, for an image whose values other than 0 are ``indices``."""
@@ -18,5 +20,11 @@ def parcel_names(path: Path, indices: list[int]) -> dict[int, str | None]:
             raise TableError(f"{path}: the index {index!r} is not a whole number.")
     names = {int(index): row.get("name") for (index,), row in rows.items()}
     # Some of TemplateFlow's tables count from 0, where their images count from 1.
-    shifted = {index + 1: name for index, name in names.items()}
-    return shifted if 0 in names and sorted(shifted) == indices else names
+    if 0 in names and max(indices, default=0) == max(names) + 1:
+        return {index + 1: name for index, name in names.items()}
+    if 0 in names and (names[0] or "none").casefold() not in BACKGROUNDS:
+        raise TableError(
+            f"{path}: index 0 is {names[0]!r}. If that is the background, remove its row; "
+            "if it is the image's value 1, add 1 to every index."
+        )
+    return names

@@ -8,6 +8,7 @@ import tempfile
 import time
 from collections.abc import Iterator
 from pathlib import Path
+from typing import BinaryIO
 
 from braingrade.derivatives.dataset import dataset_name
 from braingrade.derivatives.records import record
@@ -20,15 +21,21 @@ ABANDONED_SECONDS = 24 * 3600
 
 @contextlib.contextmanager
 def claimed(job: Job) -> Iterator[bool]:
-    """Wait for any other job on this scan's folder. Yields False if locks do not work there."""
+    """Wait for any other job on this scan. Yields False if locks do not work there."""
     job.files.folder.mkdir(parents=True, exist_ok=True)
-    descriptor = os.open(job.files.folder, os.O_RDONLY)
-    try:
-        locked = _lock(descriptor)
-        _check_dataset(job)
-        yield locked
-    finally:
-        os.close(descriptor)
+    # A file, since NFS keeps the lock of a folder to one machine.
+    path = job.files.folder / f".{job.scan.stem}.lock"
+    while True:
+        with path.open("ab") as stream:
+            locked = _lock(stream)
+            if locked and not _still_named(stream, path):
+                continue  # the job before us has removed it
+            try:
+                _check_dataset(job)
+                yield locked
+            finally:
+                path.unlink(missing_ok=True)
+            return
 
 
 @contextlib.contextmanager
@@ -46,9 +53,16 @@ def claimed_work_folder(job: Job, work_dir: Path | None) -> Iterator[Path]:
             yield Path(folder)
 
 
-def _lock(descriptor: int) -> bool:
+def _still_named(stream: BinaryIO, path: Path) -> bool:
     try:
-        fcntl.flock(descriptor, fcntl.LOCK_EX)
+        return os.path.samestat(os.fstat(stream.fileno()), path.stat())
+    except OSError:  # gone, which NFS calls stale
+        return False
+
+
+def _lock(stream: BinaryIO) -> bool:
+    try:
+        fcntl.flock(stream, fcntl.LOCK_EX)
     except OSError:  # some cluster file systems have no locks
         return False
     return True

@@ -4,12 +4,14 @@ from typing import Any
 
 import pandas as pd
 
-from braingrade.derivatives.columns import PREDICTION_COLUMNS
+from braingrade.derivatives.columns import AGE_CHANGED, PREDICTION_COLUMNS
 from braingrade.derivatives.records import discard_all_but, record
 from braingrade.derivatives.tables import read_own_table, write_table
 from braingrade.files import hash_of, write_json
 from braingrade.stages.job import Job, Outcome, Progress
 from braingrade.stages.measure import write_volumes
+
+_KEPT = ("model", "model_sha256", "in_training")
 
 
 def conclude_scan(job: Job, progress: Progress) -> Outcome:
@@ -17,7 +19,7 @@ def conclude_scan(job: Job, progress: Progress) -> Outcome:
     if verdict.failures:
         found = _failed_rows(job)
         evidence = files.of_preprocessing() + files.of_segmentation()
-        if not progress.input_absent:
+        if not progress.keep_earlier:
             discard_all_but(files, [*evidence, files.qc, files.predictions])
     else:
         write_volumes(job)
@@ -40,10 +42,11 @@ def conclude_scan(job: Job, progress: Progress) -> Outcome:
 def _failed_rows(job: Job) -> list[dict[str, Any]]:
     """A row for each model that was asked for, now or before."""
     earlier = read_own_table(job.files.predictions).to_dict("records")
-    models = {row["model"]: row["model_sha256"] for row in earlier}
-    models |= {bundle.manifest.name: bundle.sha256 for bundle in job.bundles}
-    unknown = {"in_training": "unknown", "notes": []}
-    return [{"model": name, "model_sha256": models[name]} | unknown for name in sorted(models)]
+    rows = {row["model"]: {key: row[key] for key in _KEPT} for row in earlier}
+    for bundle in job.bundles:
+        if rows.get(name := bundle.manifest.name, {}).get("model_sha256") != bundle.sha256:
+            rows[name] = dict(zip(_KEPT, (name, bundle.sha256, "unknown"), strict=True))
+    return [rows[name] | {"notes": []} for name in sorted(rows)]
 
 
 def _model_rows(job: Job, progress: Progress) -> list[dict[str, Any]]:
@@ -54,6 +57,6 @@ def _model_rows(job: Job, progress: Progress) -> list[dict[str, Any]]:
         stored = record(job.files.of_model(model))
         if row := stored.get("Prediction"):
             outdated = dict.fromkeys(["probability", "predicted", "classifier"])
-            outdated |= {"notes": ["the age has changed: run this model again"]}
+            outdated |= {"notes": [AGE_CHANGED]}
             rows.append(row if stored["ScanHash"] == scan_hash else row | outdated)
     return rows

@@ -56,6 +56,7 @@ def grade_scan(
     if record(outputs).get("InputHash", input_hash) != input_hash:
         discard(job.files, job.files.all_of_model(name))
     row, grades, scan = _apply(job, bundle, name)
+    log_odds = row.pop("log_odds", None)
     if held_out:
         row |= {"model_sha256": held_out.sha256, "in_training": "false"}
         row["notes"].append(held_out.note)
@@ -66,6 +67,7 @@ def grade_scan(
     } | job.sources
     _write_native_map(job, name, grades, scan, description)
     stored = {"Prediction": row, "Prevalence": job.options.prevalence, "ScanHash": scan_hash}
+    stored["LogOdds"] = log_odds  # the group level cannot undo a rare prevalence once it is rounded
     stored["Model"] = (held_out or bundle).manifest.summary(row.get("classifier") == WITHOUT_AGE)
     write_image(outputs[0], grades, description | stored | {"InputHash": input_hash})
     return dataclasses.replace(before, computed=True)
@@ -111,6 +113,7 @@ def _prediction(job: Job, manifest: Manifest, assessment: Assessment) -> dict[st
     ageless = classifier == WITHOUT_AGE and job.scan.age is None
     return {
         "probability": value,
+        "log_odds": round(float(assessment.log_odds[classifier]), 4),
         "predicted": manifest.classes[value > 0.5],
         "classifier": classifier,
         "notes": ["no age given: answered without age, assuming one like the model's"] * ageless,

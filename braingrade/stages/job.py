@@ -11,7 +11,7 @@ from braingrade.bundles import DEFAULT_MODEL, Bundle, open_bundle
 from braingrade.derivatives.dataset import dataset_link
 from braingrade.derivatives.names import ScanFiles
 from braingrade.errors import SettingsError
-from braingrade.methods import bundle_settings
+from braingrade.methods import METHODS, bundle_settings
 from braingrade.scan import Scan
 from braingrade.spaces.catalogue import ALWAYS_WRITTEN, Atlas, Space, find_atlas, find_space
 from braingrade.verdict import Verdict
@@ -48,6 +48,11 @@ class Options:
             return earlier
         return self.preproc or (allowed[0][0] if allowed else "fast")
 
+    def without_models(self) -> Options:
+        """For preprocessing alone, by the recipe that the models will need."""
+        needed = self.recipe() if self.recipe("fast") == self.recipe("ants") else None
+        return dataclasses.replace(self, models=(), preproc=needed)
+
     def resolve(self) -> Options:
         """Check the models against each other and the options, and make paths absolute."""
         if not 0 < self.prevalence < 1:
@@ -65,6 +70,12 @@ class Options:
                     f"and has not been shown to agree with {recipe!r}."
                 )
         atlases = tuple(dict.fromkeys(self.found_atlases))
+        if (
+            atlases
+            and bundles
+            and all(METHODS[b.manifest.method].table != "grades" for b in bundles)
+        ):
+            raise SettingsError(f"An atlas averages grades, and {names[0]} gives none.")
         if len({atlas.label for atlas in atlases}) < len(atlases):
             raise SettingsError(
                 "One atlas is given twice, in two forms; their outputs would collide."
@@ -105,7 +116,7 @@ class Progress:
     verdict: Verdict
     input_hash: str = ""
     computed: bool = True  # False while everything was found done
-    input_absent: bool = False  # earlier results may still be right, so they are kept
+    keep_earlier: bool = False  # the failure does not show that earlier results are wrong
 
 
 @dataclass(frozen=True)

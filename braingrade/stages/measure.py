@@ -41,6 +41,6 @@ def write_volumes(job: Job) -> None:
         volume_mm3=volumes.round(1), volume_pct_icc=percent.round(5), volume_z=z.round(2)
     )
     known = {"CavityVolumeMm3": None if np.isnan(cavity) else round(cavity)}
-    used = {"NormsSha256": checksum_of(norms_path)}
+    used = {"NormsSha256": checksum_of(norms_path), "Age": job.scan.age, "Sex": job.scan.sex}
     write_bytes(job.out_dir / LABEL_NAMES, table_text(structure_table()).encode())
     write_table(job.files.volumes, table, job.sources | known | used)

@@ -21,7 +21,7 @@ def preprocess_scan(job: Job) -> Progress:
     try:
         contents = [source_sha256(path) for path in (job.scan.path, job.scan.coverage_path) if path]
     except UnusableScanError as error:
-        return Progress(Verdict(failures=[f"unreadable: {error}"]), input_absent=True)
+        return Progress(Verdict(failures=[f"unreadable: {error}"]), keep_earlier=True)
     input_hash = hash_of(__version__, recipe, job.scan.is_registered, contents)
     if is_current(outputs, input_hash):
         return Progress(Verdict(**record(outputs)["Quality"]), input_hash, computed=False)

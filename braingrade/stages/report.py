@@ -1,9 +1,12 @@
 """A scan's page, and the methods text of what was done to it."""
 
+import dataclasses
+
 from braingrade import __version__
 from braingrade.bundles import BUNDLED_NORMS
-from braingrade.derivatives.names import LOGS
-from braingrade.files import file_sha256, hash_of, write_bytes
+from braingrade.derivatives.names import LOGS, sidecar
+from braingrade.derivatives.records import passed_qc
+from braingrade.files import file_sha256, hash_of, read_json, write_bytes
 from braingrade.stages.job import Job
 
 HASH_WITHIN_BYTES = 200
@@ -11,17 +14,20 @@ HASH_WITHIN_BYTES = 200
 
 def report_scan(job: Job, *, again: bool = False) -> None:
     """A page that shows the current results is left alone, unless it is asked for ``again``."""
-    files = job.files
+    files, scan = job.files, job.scan
+    if passed_qc(files):  # the tables may have changed since the results were made
+        used = read_json(sidecar(files.volumes))
+        scan = dataclasses.replace(scan, age=used["Age"], sex=used["Sex"])
     # The sidecars of the images hold the hashes of their inputs.
     shown = [path for path in files.existing() if path.suffix in (".json", ".tsv")]
-    input_hash = hash_of(__version__, job.scan.age, job.scan.sex, [*map(file_sha256, shown)])
+    input_hash = hash_of(__version__, scan.age, scan.sex, [*map(file_sha256, shown)])
     if not again and files.report.exists():
         with files.report.open("rb") as page:
             if input_hash.encode() in page.read(HASH_WITHIN_BYTES):
                 return
     from braingrade.reports.scan import ScanPage
 
-    content = ScanPage(job.scan, files, job.options.norms or BUNDLED_NORMS)
+    content = ScanPage(scan, files, job.options.norms or BUNDLED_NORMS)
     if procedure := content.procedure:
         path = job.out_dir / LOGS / f"CITATION_{procedure.name}.md"
         write_bytes(path, procedure.markdown().encode())

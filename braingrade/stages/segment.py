@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
@@ -41,24 +42,25 @@ def segment_scan(job: Job, before: Progress) -> Progress:
     if before.verdict.failures:
         return before
     outputs, folder = job.files.of_segmentation(), job.options.segmentation
+
+    def hash_with(given_sha256: str | None) -> str:
+        return hash_of(before.input_hash, checksum_of(BUNDLED_SEGMENTER), given_sha256)
+
+    # Another program's labels stay when the option is left off, as a recipe does.
+    earlier = record(outputs).get("GivenSha256")
     try:
         given = folder and external.find_labels(folder, job.scan)
-        contents = [checksum_of(BUNDLED_SEGMENTER), *([source_sha256(given)] if given else [])]
+        sha256 = source_sha256(given) if given else earlier
+        if current := is_current(outputs, input_hash := hash_with(sha256)):
+            verdict = Verdict(**record(outputs)["Quality"])
+        else:
+            sha256 = sha256 if given else None
+            input_hash = hash_with(sha256)
+            verdict = _segment(job, given, {"GivenSha256": sha256, "InputHash": input_hash})
     except UnusableScanError as error:
-        return Progress(_failed(before, error), input_absent=True)
-    input_hash = hash_of(before.input_hash, contents)
-    current = is_current(outputs, input_hash)
-    try:
-        verdict = (
-            Verdict(**record(outputs)["Quality"]) if current else _segment(job, given, input_hash)
-        )
-    except UnusableScanError as error:
-        return Progress(_failed(before, error))
+        failed = before.verdict + Verdict(failures=[f"segmentation: {error}"])
+        return Progress(failed, keep_earlier=folder is not None)
     return Progress(before.verdict + verdict, input_hash, before.computed or not current)
-
-
-def _failed(before: Progress, error: UnusableScanError) -> Verdict:
-    return before.verdict + Verdict(failures=[f"segmentation: {error}"])
 
 
 def model_labels(files: ScanFiles, scan: Preprocessed, segmenter: Path) -> torch.Tensor:
@@ -69,7 +71,7 @@ def model_labels(files: ScanFiles, scan: Preprocessed, segmenter: Path) -> torch
     return working_labels(segment(network, scan.image, scan.coverage, scan.voxel_mm))[0]
 
 
-def _segment(job: Job, given: Path | None, input_hash: str) -> Verdict:
+def _segment(job: Job, given: Path | None, hashes: dict[str, Any]) -> Verdict:
     device = choose_device(job.options.device)
     scan, segmenter = (
         read_preprocessed(job.files, device),
@@ -88,7 +90,7 @@ def _segment(job: Job, given: Path | None, input_hash: str) -> Verdict:
     if job.scan.coverage_path is None:
         verdict = check_volumes(labels.template_mm3.numpy(), segmenter.typical_mm3.numpy(), scale)
     discard_if_outdated(
-        job.files, job.files.of_segmentation(), input_hash, job.files.of_preprocessing()
+        job.files, job.files.of_segmentation(), hashes["InputHash"], job.files.of_preprocessing()
     )
     whole = shown_whole(labels.working, scan.coverage, scan.stripped)
     if job.scan.coverage_path is not None:
@@ -101,9 +103,8 @@ def _segment(job: Job, given: Path | None, input_hash: str) -> Verdict:
         "ShownWhole": whole.tolist(),
         "NativeScale": scale,
         "Quality": vars(verdict),
-        "InputHash": input_hash,
     }
-    write_image(job.files.labels, labels.working, job.sources | metadata)
+    write_image(job.files.labels, labels.working, job.sources | metadata | hashes)
     return verdict
 
 

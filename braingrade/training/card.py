@@ -6,6 +6,7 @@ import pandas as pd
 
 from braingrade.bundles import Manifest
 from braingrade.methods import METHODS
+from braingrade.reports.figures import interval
 
 HEADINGS = {
     "auc": "AUC",
@@ -71,15 +72,9 @@ It was trained with braingrade {manifest.trained_with}.
 def metrics_markdown(metrics: pd.DataFrame) -> str:
     lines = [["Predictor", *HEADINGS.values()], ["---"] * (len(HEADINGS) + 1)]
     for predictor, rows in metrics.groupby("predictor", sort=False):
-        figures = rows.set_index("metric")[["value", "ci_low", "ci_high"]].astype(float)
-        lines.append([str(predictor), *(figure(*figures.loc[name]) for name in HEADINGS)])
+        figures = rows.set_index("metric")[["value", "ci_low", "ci_high"]].to_dict("index")
+        lines.append([str(predictor), *(interval(figures[name]) for name in HEADINGS)])
     return "\n".join(f"| {' | '.join(line)} |" for line in lines)
-
-
-def figure(value: float, low: float, high: float) -> str:
-    if pd.isna(value):
-        return "n/a"
-    return f"{value:.2f}" if pd.isna(low) else f"{value:.2f} ({low:.2f}–{high:.2f})"
 
 
 def _plain(text: str) -> str:

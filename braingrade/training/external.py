@@ -14,6 +14,7 @@ from braingrade.cohort.labels import LabelledScan, reverses
 from braingrade.cohort.splits import stratified_folds
 from braingrade.derivatives.dataset import start_dataset
 from braingrade.derivatives.records import record
+from braingrade.derivatives.seen import trained_on
 from braingrade.derivatives.tables import write_table
 from braingrade.errors import CohortError
 from braingrade.stages.flow import process_scan
@@ -68,7 +69,7 @@ def score_predictions(
     config, name = TrainingConfig(), bundle.manifest.name
     with work_folder(out_dir, None, checks.request_hash(scans, bundle.sha256)) as work:
         study = enrol(scans, out_dir, work, config, "cpu")
-        own = _probabilities(study, name)
+        own = _probabilities(study, bundle, out_dir)
         scored = np.flatnonzero(~np.isnan(own))
         if not all(study.sample[scored].people_per_class()):
             raise CohortError(
@@ -93,12 +94,14 @@ def score_predictions(
     return metrics
 
 
-def _probabilities(study: Study, name: str) -> np.typing.NDArray[np.float64]:
+def _probabilities(study: Study, bundle: Bundle, out_dir: Path) -> np.typing.NDArray[np.float64]:
+    name, people = bundle.manifest.name, [item.scan.participant for item in study.scans]
     rows = [
         record(study.files(row).of_model(name))["Prediction"] for row in range(len(study.scans))
     ]
     values = np.array([row.get("probability", np.nan) for row in rows])
-    known = study.sample.person[[row["in_training"] == "true" for row in rows]]
+    trained = trained_on(out_dir, people)
+    known = study.sample.person[[(bundle.sha256, person) in trained for person in people]]
     seen = np.isin(study.sample.person, known)
     logger.warning(
         "%d scans are tested. Left out: %d of people seen in training, %d without a probability.",

@@ -85,7 +85,10 @@ def test_the_job_array_matches_a_single_run(bids, tmp_path, monkeypatch, gpu_job
         for run in ("array", "single")
     )
     assert array == single
-    assert len(list(tmp_path.glob("array/logs/slurm/participant-*.log"))) == 4
+    logs = [path.read_text() for path in tmp_path.glob("array/logs/slurm/participant-*.log")]
+    assert (len(logs), "oasis1grading" in "".join(logs)) == (4, not gpu_job)
+    graded = [path.read_text() for path in tmp_path.glob("array/logs/slurm/grade-*.log")]
+    assert ["3 done" in log for log in graded] == [True] * bool(gpu_job)
     assert table(tmp_path / "array/group/qc.tsv")["status"].tolist() == ["fail", *["pass"] * 3]
 
 

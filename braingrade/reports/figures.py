@@ -1,0 +1,19 @@
+"""Numbers as pages, cards and the terminal show them."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import pandas as pd
+
+
+def number(value: Any, form: str = ".2f") -> str:
+    return "n/a" if pd.isna(value) else format(value, form).replace("-", "−")
+
+
+def interval(row: Mapping[Any, Any] | None) -> str:
+    """A row's ``value``, with ``ci_low`` and ``ci_high`` unless no resample differed."""
+    if not row:
+        return "n/a"
+    low, high = row["ci_low"], row["ci_high"]
+    informative = not pd.isna(low) and low != high
+    return number(row["value"]) + f" ({number(low)}–{number(high)})" * informative
