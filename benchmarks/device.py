@@ -7,7 +7,6 @@ the checkout. The exit code is 1 if any result disagrees.
 
 import argparse
 import json
-import os
 import shutil
 import statistics
 import sys
@@ -15,8 +14,6 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
-
-os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")  # as the command does, before torch starts
 
 import torch
 

@@ -89,7 +89,7 @@ def stages(scans: Path, scratch: Path) -> None:
 
 
 def memory(scans: Path, scratch: Path) -> None:
-    root = distinct_heads(scans, scratch / "long", LONG_BATCH)
+    root = scans.with_name("ixi")
     for count in (10, LONG_BATCH):
         labels = "--participant-label", *people(root).index[:count]
         print(count, "scans, seconds and GB:", participant(root, scratch / str(count), *labels))

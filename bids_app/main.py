@@ -1,7 +1,6 @@
 """Start a level, and turn what went wrong into a message and an exit code."""
 
 import logging
-import os
 import sys
 from collections.abc import Sequence
 from concurrent.futures import BrokenExecutor
@@ -16,8 +15,6 @@ logger = logging.getLogger(__name__)
 
 def main(argv: Sequence[str] | None = None) -> int:
     args = parse(argv)
-    # Huge pages spare large tensors most of their page faults. torch reads this once.
-    os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")
     from bids_app.display import start_logging
 
     start_logging(args.verbose)

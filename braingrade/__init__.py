@@ -1,9 +1,13 @@
 """Find the signature of Alzheimer's disease in T1-weighted MRI. For research use only."""
 
+import os
 from importlib import import_module
 from typing import TYPE_CHECKING
 
 __version__ = "0.1.0"
+
+# Huge pages spare large tensors most of their page faults. torch reads this at its first tensor.
+os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")
 
 if TYPE_CHECKING:
     from braingrade.cohort.labels import LabelledScan, Labelling, label_scans

@@ -93,6 +93,12 @@ def cohort(bids):
     return braingrade.label_scans(scans, phenotypes, braingrade.Labelling())[0]
 
 
+@pytest.fixture
+def few_steps(monkeypatch):
+    """For tests of what reaches a network, not of what it learns."""
+    monkeypatch.setattr("braingrade.optimising.MIN_STEPS_PER_EPOCH", 2)
+
+
 def predictions(home, name):
     rows = table(home / f"out/training/{name}/predictions.tsv")
     return rows[rows["predictor"] == "model"].set_index("participant_id")
@@ -150,7 +156,7 @@ def test_a_bundle_names_no_one_and_knows_its_own_images(home, cohort, tmp_path):
     [{}, {"method": "patchnet", "patch_count": 4, "explainer_epochs": 1, "refined_cells": 1}],
 )
 def test_a_held_out_persons_label_does_not_reach_their_folds_model(
-    home, cohort, tmp_path, settings
+    home, cohort, tmp_path, settings, few_steps
 ):
     """Train without a site, with that site's labels as they are and then turned around."""
     config = braingrade.load_config(
@@ -212,7 +218,7 @@ def test_variants_are_compared_on_the_unets_that_are_there(home, cohort, tmp_pat
 
 def test_another_dataset_is_scored_without_the_people_seen_in_training(home, cohort, tmp_path):
     out = shutil.copytree(home / "out", tmp_path / "out")
-    config = braingrade.load_config(preset="quick", folds=0)
+    config = braingrade.load_config(preset="quick", folds=0, epochs=1)
     braingrade.train(cohort[4:20], out, tmp_path / "part", config)
     metrics = braingrade.evaluate_model(tmp_path / "part", cohort[:8] + cohort[20:], out).set_index(
         ["predictor", "metric"]
@@ -289,7 +295,9 @@ def test_patchnets_map_shows_its_table_and_its_row_the_evaluation(patchnet):
     assert not anat(out, "p01", "seg-braincolor_desc-cellsoof_grades.tsv").exists()
 
 
-def test_patchnets_paper_recipe_shortened_starts_from_a_checkpoint(home, cohort, tmp_path):
+def test_patchnets_paper_recipe_shortened_starts_from_a_checkpoint(
+    home, cohort, tmp_path, few_steps
+):
     torch.save({"state_dict": (start := medicalnet(2, 2))}, tmp_path / "net.pth")
     config = braingrade.load_config(
         method="patchnet", preset="paper", explainer_weights=tmp_path / "net.pth", folds=0,
