@@ -1,6 +1,7 @@
 """Time each interface on a small input and on a much larger one. Keep the machine idle."""
 
 import json
+import shutil
 import sys
 import tempfile
 from collections.abc import Iterator
@@ -49,6 +50,14 @@ def _copy_results(origin: Path, target: Path, source: str, person: str) -> None:
             copy.hardlink_to(path)  # results are replaced, never written into
 
 
+def batch(data: Path, work: Path, scratch: Path) -> Rows:
+    for count in (10, 140):
+        labels = "--participant-label", *people(data / "ixi").index[:count]
+        out = scratch / str(count)
+        yield "participant", count, *participant(data / "ixi", out, *BOTH_MODELS, *labels)
+    shutil.copytree(out, work / "ixi", dirs_exist_ok=True)  # the other checks start from these
+
+
 def start(data: Path, work: Path, scratch: Path) -> Rows:
     for count in (1, 1000, 10_000):
         root, out = repeated(data, scratch, count)
@@ -81,7 +90,7 @@ def python(data: Path, work: Path, scratch: Path) -> Rows:
         yield "process_scan in a loop", count, *timed(*line)
 
 
-CHECKS = {check.__name__: check for check in (start, group, train, python)}
+CHECKS = {check.__name__: check for check in (batch, start, group, train, python)}
 
 if __name__ == "__main__":
     args = arguments(__doc__, checks={"choices": CHECKS, "nargs": "+", "default": list(CHECKS)})

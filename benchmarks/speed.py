@@ -18,7 +18,7 @@ from recipes.arguments import arguments
 
 SINGLE = "sub-OAS10019"
 HEADS = [SINGLE, "sub-conformed", "sub-sagittal", "sub-longneck"]
-BATCH, LONG_BATCH = 20, 140
+BATCH = 20
 IN_PYTHON = "import braingrade as b, sys; b.process_scan(b.Scan(sys.argv[1]), sys.argv[2])"
 STAGES = ["preprocess_scan", "segment_scan", "grade_scan", "conclude_scan", "report_scan"]
 
@@ -88,14 +88,7 @@ def stages(scans: Path, scratch: Path) -> None:
     print(table.round(2))
 
 
-def memory(scans: Path, scratch: Path) -> None:
-    root = scans.with_name("ixi")
-    for count in (10, LONG_BATCH):
-        labels = "--participant-label", *people(root).index[:count]
-        print(count, "scans, seconds and GB:", participant(root, scratch / str(count), *labels))
-
-
-CHECKS = {check.__name__: check for check in (headline, stages, memory)}
+CHECKS = {check.__name__: check for check in (headline, stages)}
 
 if __name__ == "__main__":
     args = arguments(__doc__, checks={"choices": CHECKS, "nargs": "+", "default": list(CHECKS)})

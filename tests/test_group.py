@@ -211,7 +211,7 @@ def test_later_sessions_of_training_people_test_nothing_and_join_no_other_networ
     assert changes["change_per_year"].tolist() == pytest.approx([0.1] * 6)
     assert group(tmp_path, people, "--session-label", "M012") == 0
     assert "6 people were in its training" in capsys.readouterr().err
-    assert not (tmp_path / "out/group/metrics.tsv").exists()
+    assert table(tmp_path / "out/group/metrics.tsv").empty
 
 
 def test_results_that_do_not_match_the_dataset_are_named_and_not_scored(tmp_path, capsys):

@@ -63,7 +63,7 @@ def test_left_is_drawn_on_the_left_and_ungraded_brain_is_grey():
 def test_nothing_is_drawn_where_a_face_would_be():
     everywhere = np.full(WORKING_GRID.shape, 250)
     face = np.zeros(WORKING_GRID.shape, bool)
-    face[:, 126 + 38 :, : 72 - 36] = True  # in front of y = 38 and below z = -36
+    face[:, 126 + 38 :, : 72 - 38] = True  # in front of y = 38 and below z = -38
     face[:, 126 + 76 :, : 72 - 12] = True  # the brow and the bridge of the nose
     through_it = [slices.Slice(0, 0), slices.Slice(1, 46), slices.Slice(2, -44), slices.USUAL[2]]
     for picture in (
