@@ -12,7 +12,7 @@ from bids_app.main import main
 from braingrade.imaging.geometry import WORKING_GRID
 from braingrade.reports import pictures, slices
 from tests.browser import opened
-from tests.helpers import anat, table, validator_errors
+from tests.helpers import anat, contents, table, validator_errors
 
 
 def pixels(uri):
@@ -99,6 +99,9 @@ def test_pages_can_be_written_again_and_the_group_needs_no_images(bids, copy, tm
     assert (copy / "sub-left.html").read_bytes() == before
     tables = shutil.copytree(bids, tmp_path / "tables", ignore=shutil.ignore_patterns("sub-*"))
     assert main([str(tables), str(copy), "group"]) == 0
+    first = contents(copy)
+    assert main([str(tables), str(copy), "group", "--nprocs", "1"]) == 0
+    assert contents(copy) == first
     assert validator_errors(copy) == []
     with opened(copy / "group/report.html") as page:
         page.locator("#scans a").first.click()

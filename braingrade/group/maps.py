@@ -17,7 +17,7 @@ from braingrade.imaging.geometry import WORKING_GRID
 Map = NDArray[np.float32]
 EVERYONE, CONTROLS, PATIENTS, DIFFERENCE = "all", "controls", "patients", "difference"
 MIN_SHARE_GRADED = 0.5
-MAX_THREADS = 4  # each holds a few maps, and memory bandwidth limits more
+PARTS = 4  # fixed, so that rounding is the same on any number of threads; each holds a few maps
 
 
 def mean_maps(series: Series, contrast: Contrast | None, threads: int) -> dict[str, Map]:
@@ -38,9 +38,8 @@ def _mean(series: Series, threads: int) -> Map:
     person = np.unique([scan.participant for scan in series.scans], return_inverse=True)[1]
     weights = 1 / np.bincount(person)[person]
     weighted = list(zip([model.map for model in series.models], weights.tolist(), strict=True))
-    count = min(threads, MAX_THREADS)
-    with ThreadPoolExecutor(count) as pool:
-        total, graded = reduce(np.add, pool.map(_sums, [weighted[n::count] for n in range(count)]))
+    with ThreadPoolExecutor(threads) as pool:
+        total, graded = reduce(np.add, pool.map(_sums, [weighted[n::PARTS] for n in range(PARTS)]))
     enough = graded >= MIN_SHARE_GRADED * weights.sum() - 1e-3
     mean = np.divide(total, graded, out=np.full_like(total, np.nan), where=enough)
     return np.asarray(mean.reshape(WORKING_GRID.shape, order="F"))
