@@ -46,6 +46,7 @@ def run_on_cluster(
         if status == "end":
             on_done(node.name)
 
+    os.environ.setdefault("LOGNAME", "braingrade")  # its jobs' names need one
     # The plugin asks the scheduler about every running job, each time that it polls.
     workflow.config["execution"] |= {"poll_sleep_duration": 2, "job_finished_timeout": 60}
     arguments = {SUBMISSION_OPTIONS[plugin]: job_options, "status_callback": on_status}

@@ -92,7 +92,8 @@ def test_the_job_array_matches_a_single_run(bids, tmp_path, monkeypatch, gpu_job
     assert table(tmp_path / "array/group/qc.tsv")["status"].tolist() == ["fail", *["pass"] * 3]
 
 
-def test_a_training_through_the_plugin_gives_the_local_model(data, tmp_path):
+def test_a_training_through_the_plugin_gives_the_local_model(data, tmp_path, monkeypatch):
+    monkeypatch.delenv("LOGNAME", raising=False)
     people = table(data / "oasis1-slabs/participants.tsv").groupby("diagnosis").head(8)
     line = [data / "oasis1-slabs", tmp_path / "out", "train", "--preset", "quick", "--folds", 0,
             "--participant-label", *people["participant_id"]]  # fmt: skip
