@@ -18,14 +18,19 @@ SIZE_MULTIPLE = 8
 FEATURES = 64
 
 
-def _conv(inputs: int, outputs: int, kernel: int = 3, stride: int = 1) -> nn.Conv3d:
-    return nn.Conv3d(inputs, outputs, kernel, stride, padding=kernel // 2)
+class _Conv(nn.Conv3d):
+    def __init__(self, inputs: int, outputs: int, kernel: int = 3, stride: int = 1) -> None:
+        super().__init__(inputs, outputs, kernel, stride, padding=kernel // 2)
+
+    def forward(self, input: torch.Tensor) -> torch.Tensor:
+        # On one thread in float32, a kernel of 1 loses the layout, which slows all that follows.
+        return channels_last(super().forward(input))
 
 
 class _Residual(nn.Module):
     def __init__(self, width: int) -> None:
         super().__init__()
-        self.first, self.second = _conv(width, width), _conv(width, width)
+        self.first, self.second = _Conv(width, width), _Conv(width, width)
 
     def forward(self, x: torch.Tensor) -> torch.Tensor:
         result: torch.Tensor = x + self.second(self.first(x.relu()).relu_())
@@ -37,17 +42,17 @@ class SegmentationNetwork(nn.Module):
 
     def __init__(self) -> None:
         super().__init__()
-        self.stem = nn.Sequential(_conv(2, 16), nn.ReLU(True), _conv(16, 16), nn.ReLU(True))
+        self.stem = nn.Sequential(_Conv(2, 16), nn.ReLU(True), _Conv(16, 16), nn.ReLU(True))
         widths = (48, 96, 128)
         self.down = nn.ModuleList(
-            _conv(a, b, stride=2) for a, b in itertools.pairwise((16, *widths))
+            _Conv(a, b, stride=2) for a, b in itertools.pairwise((16, *widths))
         )
-        self.place = nn.ModuleList(_conv(POSITION_CHANNELS, width, 1) for width in widths)
+        self.place = nn.ModuleList(_Conv(POSITION_CHANNELS, width, 1) for width in widths)
         self.encode = nn.ModuleList(_Residual(width) for width in widths)
-        self.up = nn.ModuleList(_conv(b, a, 1) for a, b in itertools.pairwise((32, *widths)))
+        self.up = nn.ModuleList(_Conv(b, a, 1) for a, b in itertools.pairwise((32, *widths)))
         self.decode = nn.ModuleList(_Residual(width) for width in widths[:-1])
-        self.skip = _conv(16, 32, 1)
-        self.refine = _conv(32, 32)
+        self.skip = _Conv(16, 32, 1)
+        self.refine = _Conv(32, 32)
         self.mix = nn.Linear(32 + 3, FEATURES)
         self.classify = nn.Linear(FEATURES, CLASS_COUNT)
 
