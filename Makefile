@@ -15,6 +15,7 @@ install: .venv/.installed
 demo: install
 	$(BIN)/braingrade-demo demo/simulated
 	$(BIN)/braingrade demo/simulated demo/derivatives participant
+	$(BIN)/braingrade demo/simulated demo/derivatives group
 
 test: lint
 	$(BIN)/pytest

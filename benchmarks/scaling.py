@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 
 from benchmarks.common import BOTH_MODELS, BRAINGRADE, anat, new_dataset, participant, people, timed
+from braingrade.methods import METHODS
 from recipes.arguments import arguments
 
 Rows = Iterator[tuple[object, ...]]  # what was timed, its size, seconds and GB
@@ -26,11 +27,11 @@ def repeated(
 ) -> tuple[Path, Path]:
     """IXI's people again and again under new names, with their results if there are any."""
     sources = np.resize(people(data / "ixi").index, count)
-    cohort = people(data / "ixi").loc[sources].set_axis([f"sub-{n:05d}" for n in range(count)])
-    cohort["diagnosis"] = np.where(cohort["age"] > 50, "AD", "CN")
-    cohort["site"] = np.resize([*"abcde"], count)
-    root, out = new_dataset(scratch / f"in{count}", cohort), scratch / f"out{count}"
-    for person, source in zip(cohort.index, sources, strict=True):
+    table = people(data / "ixi").loc[sources].set_axis([f"sub-{n:05d}" for n in range(count)])
+    table["diagnosis"] = np.where(table["age"] > table["age"].median(), "AD", "CN")
+    table["site"] = np.resize([*"abcde"], count)
+    root, out = new_dataset(scratch / f"in{count}", table), scratch / f"out{count}"
+    for person, source in zip(table.index, sources, strict=True):
         anat(root, person).symlink_to(anat(data / "ixi", source))
         if results:
             _copy_results(anat(results, source).parent, anat(out, person).parent, source, person)
@@ -75,13 +76,25 @@ def group(data: Path, work: Path, scratch: Path) -> Rows:
 
 
 def train(data: Path, work: Path, scratch: Path) -> Rows:
+    for count in (20, 200):
+        yield from _trainings(data, work, scratch, count, "quick", list(METHODS))
+
+
+def cohort(data: Path, work: Path, scratch: Path) -> Rows:
+    """The size of the Deep Grading paper's."""
+    return _trainings(data, work, scratch, 340, "default", ["grading"])
+
+
+def _trainings(
+    data: Path, work: Path, scratch: Path, count: int, preset: str, methods: list[str]
+) -> Rows:
     participant(data / "ixi", work / "ixi", *BOTH_MODELS)
-    for count in (34, 340):
-        folders = repeated(data, scratch, count, work / "ixi")
-        participant(*folders)  # its pages, so that only the training is timed
-        for method in ("grading", "patchnet"):
-            options = "--method", method, "--folds", 0, "--model-out", scratch / f"{method}{count}"
-            yield f"train {method}", count, *timed(BRAINGRADE, *folders, "train", *options)
+    folders = repeated(data, scratch, count, work / "ixi")
+    participant(*folders, "--preprocess-only")  # its pages, so that only the training is timed
+    for method in methods:
+        recipe = "--method", method, "--preset", preset, "--folds", 0
+        line = BRAINGRADE, *folders, "train", *recipe, "--model-out", scratch / f"{method}{count}"
+        yield f"train {method}", count, *timed(*line)
 
 
 def python(data: Path, work: Path, scratch: Path) -> Rows:
@@ -90,7 +103,7 @@ def python(data: Path, work: Path, scratch: Path) -> Rows:
         yield "process_scan in a loop", count, *timed(*line)
 
 
-CHECKS = {check.__name__: check for check in (batch, start, group, train, python)}
+CHECKS = {check.__name__: check for check in (batch, start, group, train, cohort, python)}
 
 if __name__ == "__main__":
     args = arguments(__doc__, checks={"choices": CHECKS, "nargs": "+", "default": list(CHECKS)})
