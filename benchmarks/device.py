@@ -18,36 +18,36 @@ from typing import Any
 import torch
 
 from benchmarks.plain_unet import plain_forward
-from braingrade import compute
-from braingrade.features.coarse import CoarseInput, coarse_input
-from braingrade.grading.model import GradingModel
-from braingrade.grading.separate import SeparateEnsemble
-from braingrade.grading.settings import PRESETS
-from braingrade.grading.unet import UNet, learned_state
 from braingrade.imaging import masking, template
 from braingrade.imaging.geometry import Volume
 from braingrade.imaging.preprocessing import preprocess
-from braingrade.methods import METHODS
+from braingrade.methods.grading.model import GradingModel
+from braingrade.methods.grading.settings import PRESETS
+from braingrade.methods.grading.unets.separate import SeparateEnsemble
+from braingrade.methods.grading.unets.unet import UNet, learned_state
+from braingrade.methods.inputs.coarse import CoarseInput, coarse_input
+from braingrade.methods.registry import METHODS
+from braingrade.runtime import devices
+from braingrade.runtime.overrides import updated
 from braingrade.segmentation.labels import HIPPOCAMPI, LABELS, structure_means
 from braingrade.segmentation.network import SegmentationNetwork
 from braingrade.segmentation.segmenter import segment, working_labels
-from braingrade.settings import updated
 
 TOLERANCE = 0.02
 MODELS = ("oasis1grading", "oasis1patchnet")
 
 
 def write_inputs(folder: Path) -> None:
-    from braingrade import bundles
+    from braingrade.methods import bundles
+    from braingrade.runtime.weights import load_mask, load_tensors
     from braingrade.segmentation.stored import load_segmenter
     from braingrade.simulation import DEMO_PEOPLE, simulate_head
-    from braingrade.weights import load_mask, load_tensors
 
     head = simulate_head(DEMO_PEOPLE["sim03"], voxel_mm=1.0)[0]
     content = {
         "head": (head.data, torch.from_numpy(head.affine)),
         "templates": {kind: template.template(kind) for kind in ("t1", "gm", "wm")},
-        "segmenter": load_segmenter(bundles.BUNDLED_SEGMENTER, compute.CPU).network.state_dict(),
+        "segmenter": load_segmenter(bundles.BUNDLED_SEGMENTER, devices.CPU).network.state_dict(),
     }
     for name in MODELS:
         bundle = bundles.open_bundle(name)
@@ -128,7 +128,7 @@ def paper_ensemble(scan: CoarseInput, device: torch.device) -> dict[str, float]:
     expected, plain_seconds = clocked("A plain loop", lambda: plain(networks, device), device)
     print(f"That is {plain_seconds / seconds:.1f} times faster.")
     if device.type == "cuda":
-        expected = plain([network.cpu() for network in networks], compute.CPU)
+        expected = plain([network.cpu() for network in networks], devices.CPU)
     a, b = (structure_means(grades, scan.labels) for grades in (ours, expected))
     return {"125 U-Nets' grades": float((a - b).nan_to_num().abs().max())}
 
@@ -138,8 +138,8 @@ def _settled_unet(patch: torch.Tensor) -> UNet:
     network = UNet(PRESETS["paper"].width).to(patch.device)
     for module in network.modules():
         module.momentum = 1.0
-    with compute.reduced_precision(patch.device):
-        network(compute.channels_last(patch))
+    with devices.reduced_precision(patch.device):
+        network(devices.channels_last(patch))
     return network.half().float().eval()
 
 
@@ -151,11 +151,11 @@ def main() -> int:
     parser.add_argument("--float32", action="store_true", help="as on hardware without bfloat16")
     args = parser.parse_args()
     if args.float32:
-        compute.has_bfloat16 = lambda device: False
+        devices.has_bfloat16 = lambda device: False
     if not (args.inputs / "inputs.pt").exists():
         write_inputs(args.inputs)
-    inputs, device = read_inputs(args.inputs), compute.choose_device(args.device)
-    expected, scan = pipeline(inputs, compute.CPU)
+    inputs, device = read_inputs(args.inputs), devices.choose_device(args.device)
+    expected, scan = pipeline(inputs, devices.CPU)
     gaps = {}
     if device.type == "cuda":
         print(torch.cuda.get_device_name(device))

@@ -9,12 +9,12 @@ import pandas as pd
 
 import braingrade
 from benchmarks.common import anat, grades, participant, people, probability, table
-from braingrade import bundles
 from braingrade.cohort.metrics import metrics_table
 from braingrade.cohort.sample import Sample
 from braingrade.imaging.template import template
-from braingrade.training.flow import Request, plan_training
-from braingrade.weights import load_mask
+from braingrade.methods import bundles
+from braingrade.runtime.weights import load_mask
+from braingrade.training.train import Request, plan_training
 from recipes import oasis1 as recipe
 from recipes.arguments import folders
 

@@ -3,7 +3,7 @@
 import pandas as pd
 
 from benchmarks.common import BOTH_MODELS, MODELS, grades, participant, people, probability
-from braingrade.bundles import DEFAULT_MODEL
+from braingrade.methods.bundles import DEFAULT_MODEL
 from recipes.arguments import folders
 
 if __name__ == "__main__":

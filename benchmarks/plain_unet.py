@@ -3,7 +3,7 @@
 import torch
 import torch.nn.functional as F
 
-from braingrade.grading.unet import UNet
+from braingrade.methods.grading.unets.unet import UNet
 
 
 def plain_forward(network: UNet, x: torch.Tensor) -> torch.Tensor:

@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from benchmarks.common import BOTH_MODELS, BRAINGRADE, anat, new_dataset, participant, people, timed
-from braingrade.methods import METHODS
+from braingrade.methods.registry import METHODS
 from recipes.arguments import arguments
 
 Rows = Iterator[tuple[object, ...]]  # what was timed, its size, seconds and GB

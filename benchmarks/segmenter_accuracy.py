@@ -10,11 +10,11 @@ import torch
 from numpy.typing import NDArray
 
 from benchmarks.common import LABELS, VOLUMES, anat, participant, people, table, voxels
-from braingrade.compute import CPU
 from braingrade.derivatives.names import MNI, ScanFiles
 from braingrade.derivatives.preprocessed import read_preprocessed
 from braingrade.imaging.geometry import HALF_GRID, Volume, every
 from braingrade.imaging.resampling import resample
+from braingrade.runtime.devices import CPU
 from braingrade.segmentation import labels as names
 from recipes.arguments import folders
 from recipes.ixi_heads import reference_labels, split

@@ -4,23 +4,24 @@ import sys
 import tempfile
 import time
 from collections import defaultdict
+from collections.abc import Callable
 from pathlib import Path
 
 import pandas as pd
 
-from benchmarks.common import BRAINGRADE, MODELS, anat, new_dataset, participant, people, timed
+from benchmarks.common import BRAINGRADE, anat, new_dataset, participant, people, timed
 from benchmarks.perturbations import moved
 from benchmarks.stability import results
 from braingrade import Options, Scan, process_scan
-from braingrade.stages import flow
-from braingrade.tasks import available_cores, set_threads
+from braingrade.participant import pipeline
+from braingrade.participant.job import Job, Progress
+from braingrade.runtime.tasks import available_cores, set_threads
 from recipes.arguments import arguments
 
 SINGLE = "sub-OAS10019"
 HEADS = [SINGLE, "sub-conformed", "sub-sagittal", "sub-longneck"]
 BATCH = 20
 IN_PYTHON = "import braingrade as b, sys; b.process_scan(b.Scan(sys.argv[1]), sys.argv[2])"
-STAGES = ["preprocess_scan", "segment_scan", "grade_scan", "conclude_scan", "report_scan"]
 
 
 def distinct_heads(scans: Path, root: Path, count: int, voxel_mm: float = 1.0) -> Path:
@@ -61,20 +62,16 @@ def stages(scans: Path, scratch: Path) -> None:
     set_threads(1)
     seconds: dict[str, float] = defaultdict(float)
 
-    def with_clock(name: str) -> None:
-        stage = getattr(flow, name)
+    def clocked(name: str, stage: Callable[[Job, Progress], Progress]) -> Callable[..., Progress]:
+        def run(job: Job, before: Progress) -> Progress:
+            start, after = time.perf_counter(), stage(job, before)
+            seconds[name] += time.perf_counter() - start
+            return after
 
-        def clocked(*arguments: object) -> object:
-            start, result = time.perf_counter(), stage(*arguments)
-            is_patchnet = name == "grade_scan" and arguments[1].manifest.method == "patchnet"
-            seconds["patchnet" if is_patchnet else name] += time.perf_counter() - start
-            return result
+        return run
 
-        setattr(flow, name, clocked)
-
-    for name in STAGES:
-        with_clock(name)
-    options, columns = Options(models=MODELS), {}
+    pipeline.STAGES |= {name: clocked(name, stage) for name, stage in pipeline.STAGES.items()}
+    options, columns = Options(), {}
     process_scan(Scan(anat(scans, SINGLE)), scratch / "warm", options)
     for voxel_mm in (1.0, 0.5):
         root = distinct_heads(scans, scratch / f"in{voxel_mm}", len(HEADS), voxel_mm)
@@ -84,7 +81,7 @@ def stages(scans: Path, scratch: Path) -> None:
         columns[f"{voxel_mm} mm"] = pd.Series(seconds) / len(HEADS)
         print(voxel_mm, "mm, seconds and GB:", participant(root, scratch / f"batch{voxel_mm}"))
     table = pd.DataFrame(columns)
-    table.loc["all but patchnet"] = table.drop("patchnet").sum()
+    table.loc["all"] = table.sum()
     print(table.round(2))
 
 

@@ -17,10 +17,10 @@ from benchmarks.common import (
     timed,
 )
 from benchmarks.planting import PLANTED, planted_dataset
-from braingrade.bundles import Bundle, open_bundle
-from braingrade.methods import METHODS
+from braingrade.methods.bundles import Bundle, open_bundle
+from braingrade.methods.registry import METHODS
+from braingrade.runtime.tasks import available_cores
 from braingrade.segmentation.labels import NAMES
-from braingrade.tasks import available_cores
 from recipes.arguments import arguments
 
 SHUFFLES = 10

@@ -15,10 +15,10 @@ from bids_app.display import progress
 from bids_app.exits import Exit
 from bids_app.resources import plan_workers
 from braingrade.derivatives.dataset import start_dataset
-from braingrade.errors import NothingSelectedError, SettingsError
-from braingrade.stages.job import Job, Options, Outcome
-from braingrade.tasks import Task, run_tasks
-from braingrade.verdict import Verdict
+from braingrade.imaging.verdict import Verdict
+from braingrade.participant.job import Job, Options, Outcome
+from braingrade.runtime.errors import NothingSelectedError, SettingsError
+from braingrade.runtime.tasks import Task, run_tasks
 
 logger = logging.getLogger(__name__)
 
@@ -37,7 +37,7 @@ def options_from(args: Namespace, models: Sequence[str]) -> Options:
 
         load_norms(args.norms)
     if args.device.startswith("cuda"):
-        from braingrade.compute import choose_device
+        from braingrade.runtime.devices import choose_device
 
         choose_device(args.device)
     chosen = (args.preproc, args.prevalence, args.segmentation, args.norms, args.device)
@@ -71,7 +71,7 @@ def process_all(args: Namespace, findings: Sequence[Finding], options: Options) 
         raise NothingSelectedError(f"No T1-weighted scan in {args.bids_dir} matches the selection.")
     start_dataset(args.out_dir, args.bids_dir)
     if options.output_spaces or options.atlases:
-        from braingrade.stages.export import prepare_exports
+        from braingrade.participant.stages.export import prepare_exports
 
         prepare_exports(options, args.out_dir)
     tasks = [Task(job.scan.source, partial(_process, job, args.work_dir)) for job in jobs]

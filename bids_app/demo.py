@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from bids_app.exits import Exit
-from braingrade.errors import BraingradeError
+from braingrade.runtime.errors import BraingradeError
 
 
 def main(argv: Sequence[str] | None = None) -> int:

@@ -15,8 +15,14 @@ from bids.layout import Query
 
 from bids_app.exits import NotBidsError
 from braingrade.cohort.phenotypes import Phenotypes
-from braingrade.errors import NothingSelectedError, SettingsError, TableError, UnusableScanError
-from braingrade.scan import SPACE, Scan
+from braingrade.cohort.scan import Scan
+from braingrade.imaging.working_space import SPACE
+from braingrade.runtime.errors import (
+    NothingSelectedError,
+    SettingsError,
+    TableError,
+    UnusableScanError,
+)
 
 SKIPPED_ENTITIES = {"ce": "contrast-enhanced", "chunk": "only a chunk of the head"}
 IMAGES = re.compile(r"_T1w\.nii(\.gz)?$")

@@ -2,7 +2,7 @@
 
 from enum import IntEnum
 
-from braingrade.errors import BraingradeError
+from braingrade.runtime.errors import BraingradeError
 
 
 class Exit(IntEnum):

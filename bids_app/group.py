@@ -8,11 +8,11 @@ from bids_app import selection
 from bids_app.discovery import check_dataset, find_scans, listed_scans
 from bids_app.exits import Exit
 from braingrade.cohort.phenotypes import Phenotypes
+from braingrade.cohort.scan import Scan
 from braingrade.derivatives.names import GROUP
-from braingrade.errors import NothingSelectedError
-from braingrade.group.flow import GroupOptions, summarise_group
 from braingrade.group.results import finished_scans
-from braingrade.scan import Scan
+from braingrade.group.summarise import GroupOptions, summarise_group
+from braingrade.runtime.errors import NothingSelectedError
 
 logger = logging.getLogger(__name__)
 
@@ -61,7 +61,8 @@ def _mismatches(
         "With results, but not in the dataset": finished - present if present else set(),
     }
     return [
-        f"{case} ({len(names)}): {', '.join(sorted(names)[:10])}{', ..' * (len(names) > 10)}."
+        f"{case} ({len(names)}): "
+        f"{', '.join(sorted(names)[:10])}{', ..' if len(names) > 10 else ''}."
         for case, names in cases.items()
         if names
     ]

@@ -8,7 +8,7 @@ from importlib import import_module
 
 from bids_app.exits import Exit, NotBidsError
 from bids_app.parser import parse
-from braingrade.errors import BraingradeError, NothingSelectedError
+from braingrade.runtime.errors import BraingradeError, NothingSelectedError
 
 logger = logging.getLogger(__name__)
 

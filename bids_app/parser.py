@@ -9,6 +9,7 @@ from typing import NoReturn
 
 from bids_app.exits import MEANINGS, Exit
 from braingrade import __version__
+from braingrade.methods.registry import DEFAULT_METHOD, METHODS
 
 # The options that belong to some levels only; elsewhere they would be ignored silently.
 OPTIONS_OF = {
@@ -135,9 +136,9 @@ def _add_training(add: Add) -> None:
     add("--test-model", metavar="NAME_OR_DIR", help="test this model on the labels; train nothing")
     add(
         "--method",
-        choices=["grading", "patchnet", "norms"],
-        default="grading",
-        help="default: grading",
+        choices=[*METHODS, "norms"],
+        default=DEFAULT_METHOD,
+        help=f"default: {DEFAULT_METHOD}",
     )
     add("--preset", choices=["quick", "default", "paper"], default="default", help="the recipe")
     add("--config", type=path, metavar="FILE.toml", help="settings that change the preset")

@@ -10,13 +10,13 @@ from bids_app.discovery import Finding, find_scans
 from bids_app.display import progress
 from bids_app.exits import Exit
 from bids_app.resources import plan_workers
-from braingrade.bundles import DEFAULT_MODEL
 from braingrade.cohort.phenotypes import Phenotypes
 from braingrade.derivatives.dataset import check_output_folder
-from braingrade.errors import NothingSelectedError
-from braingrade.stages.job import Job, Options
-from braingrade.stages.report import report_scan
-from braingrade.tasks import Task, run_tasks
+from braingrade.methods.bundles import DEFAULT_MODEL
+from braingrade.participant.job import Job, Options
+from braingrade.participant.stages.report import write_report
+from braingrade.runtime.errors import NothingSelectedError
+from braingrade.runtime.tasks import Task, run_tasks
 
 logger = logging.getLogger(__name__)
 
@@ -35,7 +35,7 @@ def run(args: Namespace) -> Exit:
 def _write_reports(args: Namespace, findings: Sequence[Finding], options: Options) -> Exit:
     jobs = [Job(finding.scan, args.out_dir, options) for finding in findings if finding.scan]
     tasks = [
-        Task(job.scan.source, partial(report_scan, job, again=True))
+        Task(job.scan.source, partial(write_report, job, again=True))
         for job in jobs
         if job.files.qc.exists()
     ]

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import psutil
 
-from braingrade.tasks import Workers, available_cores, usable_gpus
+from braingrade.runtime.tasks import Workers, available_cores, usable_gpus
 
 WORKER_GB = 3.0
 GPU_WORKER_GB, MAX_WORKERS_PER_GPU = 4, 8  # some read and write while others compute

@@ -6,11 +6,11 @@ from collections.abc import Collection, Sequence
 from pathlib import Path
 
 from bids_app.discovery import Finding
-from braingrade.cohort.labels import LabelledScan, Labelling, describe_counts, label_scans
+from braingrade.cohort.classes import LabelledScan, Labelling, describe_counts, label_scans
 from braingrade.cohort.phenotypes import Phenotypes
-from braingrade.cohort.tables import MISSING
-from braingrade.errors import NothingSelectedError, SettingsError
-from braingrade.scan import Scan
+from braingrade.cohort.scan import Scan
+from braingrade.cohort.table_reading import MISSING
+from braingrade.runtime.errors import NothingSelectedError, SettingsError
 
 logger = logging.getLogger(__name__)
 

@@ -8,8 +8,6 @@ import torch
 from scipy.spatial.transform import Rotation
 
 from braingrade.derivatives.images import write_image
-from braingrade.errors import SettingsError
-from braingrade.files import read_json, write_bytes, write_json
 from braingrade.imaging.filters import gaussian
 from braingrade.imaging.geometry import (
     HALF_GRID,
@@ -23,6 +21,8 @@ from braingrade.imaging.geometry import (
 )
 from braingrade.imaging.resampling import double, resample, sample
 from braingrade.imaging.template import template, template_brain
+from braingrade.runtime.errors import SettingsError
+from braingrade.runtime.files import read_json, write_bytes, write_json
 
 DEMO_NAME = "Simulated heads for the braingrade demo"
 TEMPORAL_HORN_MM, VENTRICLE_MM = (32, -17, -15), (12, -12, 22)

@@ -11,7 +11,7 @@ from nipype import Workflow
 from nipype import config as nipype_config
 from nipype.pipeline.plugins.base import PluginBase
 
-from braingrade.tasks import Task, Workers, run_tasks
+from braingrade.runtime.tasks import Task, Workers, run_tasks
 
 SUBMISSION_OPTIONS = {
     "SLURM": "sbatch_args",

@@ -1,79 +1,107 @@
-"""One thin interface for each stage. The stages keep their own records, so none is cached here."""
+"""Thin interfaces for a scan's stages and a training's tasks.
 
+Both keep their own records of what is done, so Nipype caches neither.
+"""
+
+from pathlib import Path
 from typing import Any
 
+import msgspec
 from nipype.interfaces.base import (
     BaseInterfaceInputSpec,
+    Directory,
     DynamicTraitedSpec,
+    File,
     SimpleInterface,
     TraitedSpec,
     traits,
 )
 
-from braingrade.bundles import open_bundle
-from braingrade.stages.conclude import conclude_scan
-from braingrade.stages.export import export_scan
-from braingrade.stages.grade import grade_scan
-from braingrade.stages.preprocess import preprocess_scan
-from braingrade.stages.report import report_scan
-from braingrade.stages.segment import segment_scan
-from braingrade.tasks import available_cores, set_threads
+from braingrade.cohort.scan import Scan
+from braingrade.participant.claim import claimed
+from braingrade.participant.job import Job, Options, Progress
+from braingrade.participant.pipeline import STAGES, prepare_output
+from braingrade.runtime.tasks import available_cores, set_threads
+
+# The outputs of which a scan has one, by their names in ScanFiles.
+SCAN_FILES = {
+    "preproc": "the standardised image in the working space",
+    "coverage": "where the scan has data, in the working space",
+    "transform": "the ITK affine that resamples the scan into the working space",
+    "labels": "the segmentation in the working space",
+    "native_labels": "the segmentation on the scan's own grid",
+    "cavity": "the intracranial mask in the working space",
+    "volumes": "the table of volumes",
+    "predictions": "the table of probabilities",
+    "qc": "the quality verdict",
+    "report": "the scan's page",
+}
+MODEL_FILES = {
+    "statmaps": "each model's map in the working space",
+    "native_statmaps": "each model's map on the scan's own grid",
+    "model_tables": "each model's table of grades or cells",
+}
 
 
 class _StageInputs(BaseInterfaceInputSpec):
-    job = traits.Any(mandatory=True, desc="the scan, the output folder and the options")
-    progress = traits.Any(desc="the result of the stage before")
-    model = traits.Directory(desc="a bundle's folder")
+    stage = traits.Enum(*STAGES, mandatory=True)
+    # A missing file is a failed scan with a reason, and not a crash.
+    t1w = File(mandatory=True, desc="a T1-weighted image with a BIDS name")
+    age = traits.Either(None, traits.Float, usedefault=True, desc="in years")
+    sex = traits.Enum(None, "F", "M", usedefault=True)
+    age_problem = traits.Either(None, traits.Str, usedefault=True, desc="why an age is unusable")
+    out_dir = Directory(mandatory=True, desc="the derivatives dataset")
+    options = traits.Instance(Options, mandatory=True, nohash=True, desc="resolved options")
+    progress = File(exists=True, desc="what the stage before wrote; none for the first")
 
 
-class _Outputs(TraitedSpec):
-    result = traits.Any()
+_StageOutputs = type(
+    "_StageOutputs",
+    (TraitedSpec,),
+    {"progress": File(exists=True, desc="the verdict so far, as JSON"), "__module__": __name__}
+    | {name: File(exists=True, desc=text) for name, text in SCAN_FILES.items()}
+    | {name: traits.List(File(exists=True), desc=text) for name, text in MODEL_FILES.items()},
+)
 
 
-class _Stage(SimpleInterface):
+class ScanStage(SimpleInterface):
+    """Run one stage, and give the scan's files that exist after it. A failed scan lacks most."""
+
     input_spec = _StageInputs
-    output_spec = _Outputs
+    output_spec = _StageOutputs
     _always_run = True
 
-    def compute(self) -> object:
-        raise NotImplementedError
-
     def _run_interface(self, runtime: Any) -> Any:
-        self._results["result"] = self.compute()
+        given = self.inputs
+        scan = Scan(given.t1w, given.age, given.sex, given.age_problem)
+        job = Job(scan, Path(given.out_dir), given.options)
+        if not given.progress:
+            prepare_output(job)
+        before = read_progress(given.progress) if given.progress else Progress()
+        with claimed(job):
+            after = STAGES[given.stage](job, before)
+        progress = Path(runtime.cwd, "progress.json")
+        progress.write_bytes(msgspec.json.encode(after))
+        self._results = {"progress": str(progress), **_existing_files(job)}
         return runtime
 
 
-class Preprocess(_Stage):
-    def compute(self) -> object:
-        return preprocess_scan(self.inputs.job)
+def read_progress(path: str) -> Progress:
+    return msgspec.json.decode(Path(path).read_bytes(), type=Progress)
 
 
-class Segment(_Stage):
-    def compute(self) -> object:
-        return segment_scan(self.inputs.job, self.inputs.progress)
-
-
-class Grade(_Stage):
-    def compute(self) -> object:
-        return grade_scan(self.inputs.job, open_bundle(self.inputs.model), self.inputs.progress)
-
-
-class Export(_Stage):
-    def compute(self) -> object:
-        return export_scan(self.inputs.job, self.inputs.progress)
-
-
-class Conclude(_Stage):
-    def compute(self) -> object:
-        return conclude_scan(self.inputs.job, self.inputs.progress)
-
-
-class Report(_Stage):
-    """Hands on the outcome that it is given."""
-
-    def compute(self) -> object:
-        report_scan(self.inputs.job)
-        return self.inputs.progress
+def _existing_files(job: Job) -> dict[str, str | list[str]]:
+    files, models = job.files, [bundle.manifest.name for bundle in job.bundles]
+    single = {name: getattr(files, name) for name in SCAN_FILES}
+    several = {
+        "statmaps": [files.statmap(model) for model in models],
+        "native_statmaps": [files.native_statmap(model) for model in models],
+        "model_tables": [path for model in models for path in files.tables(model).values()],
+    }
+    return {
+        **{name: str(path) for name, path in single.items() if path.exists()},
+        **{name: [str(p) for p in paths if p.exists()] for name, paths in several.items()},
+    }
 
 
 class _TaskInputs(DynamicTraitedSpec, BaseInterfaceInputSpec):
@@ -81,18 +109,25 @@ class _TaskInputs(DynamicTraitedSpec, BaseInterfaceInputSpec):
     on_cluster = traits.Bool(desc="whether it runs as a job of its own, and so sets its threads")
 
 
-class TrainingTask(_Stage):
+class _TaskOutputs(TraitedSpec):
+    done = traits.Bool()
+
+
+class TrainingTask(SimpleInterface):
     """One task of a training plan. Its ``after_N`` inputs only put it in order."""
 
     input_spec = _TaskInputs
+    output_spec = _TaskOutputs
+    _always_run = True
 
     def __init__(self, predecessors: int, **inputs: Any) -> None:
         super().__init__(**inputs)
         for number in range(predecessors):
             self.inputs.add_trait(f"after_{number}", traits.Any())
 
-    def compute(self) -> object:
+    def _run_interface(self, runtime: Any) -> Any:
         if self.inputs.on_cluster:
             set_threads(available_cores())
         self.inputs.call()
-        return True
+        self._results["done"] = True
+        return runtime

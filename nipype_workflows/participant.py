@@ -5,40 +5,44 @@ from pathlib import Path
 
 from nipype import IdentityInterface, Node, Workflow
 
-from braingrade.stages.claim import claimed_work_folder
-from braingrade.stages.job import Job, Outcome
+from braingrade.participant.claim import claimed_work_folder
+from braingrade.participant.job import Job, Options, Outcome
+from braingrade.participant.pipeline import STAGES
 from nipype_workflows.engine import configure
-from nipype_workflows.interfaces import Conclude, Export, Grade, Preprocess, Report, Segment
+from nipype_workflows.interfaces import MODEL_FILES, SCAN_FILES, ScanStage, read_progress
+
+INPUTS = ["t1w", "age", "sex", "age_problem"]
+OUTPUTS = [*SCAN_FILES, *MODEL_FILES]
 
 
-def init_scan_wf(*, models: tuple[str | Path, ...], name: str = "scan_wf") -> Workflow:
-    """Preprocess, segment, grade with each model, export, conclude, and report.
+def init_scan_wf(
+    *, out_dir: str | Path, options: Options | None = None, name: str = "scan_wf"
+) -> Workflow:
+    """A node for each stage of a scan, writing its derivatives into ``out_dir``.
 
-    It takes ``inputnode.job``, and gives ``outputnode.outcome``.
+    ``inputnode`` takes ``t1w`` and, if they are known, ``age`` and ``sex``. ``outputnode`` gives
+    the files that ``interfaces.SCAN_FILES`` and ``MODEL_FILES`` describe.
     """
-    inputnode = Node(IdentityInterface(["job"]), name="inputnode")
-    outputnode = Node(IdentityInterface(["outcome"]), name="outputnode")
-    stages = [
-        Node(Preprocess(), name="preprocess"),
-        Node(Segment(), name="segment"),
-        *(Node(Grade(model=str(model)), name=f"grade_{n}") for n, model in enumerate(models)),
-        Node(Export(), name="export"),
-        Node(Conclude(), name="conclude"),
-        Node(Report(), name="report"),
-    ]
+    fixed = {"out_dir": Path(out_dir).absolute(), "options": (options or Options()).resolve()}
+    inputnode = Node(IdentityInterface(INPUTS, mandatory_inputs=False), name="inputnode")
+    outputnode = Node(IdentityInterface(OUTPUTS, mandatory_inputs=False), name="outputnode")
+    stages = [Node(ScanStage(stage=stage, **fixed), name=stage) for stage in STAGES]
     workflow = Workflow(name)
-    workflow.connect([(inputnode, stage, [("job", "job")]) for stage in stages])
-    workflow.connect([(a, b, [("result", "progress")]) for a, b in itertools.pairwise(stages)])
-    workflow.connect(stages[-1], "result", outputnode, "outcome")
+    workflow.connect([
+        *((inputnode, stage, [(field, field) for field in INPUTS]) for stage in stages),
+        *((a, b, [("progress", "progress")]) for a, b in itertools.pairwise(stages)),
+        (stages[-1], outputnode, [(field, field) for field in OUTPUTS]),
+    ])  # fmt: skip
     return workflow
 
 
 def run_scan_wf(job: Job, work_dir: Path | None) -> Outcome:
     """Run one scan in a folder of its own, which is removed afterwards."""
-    workflow = init_scan_wf(models=job.options.models)
-    workflow.inputs.inputnode.job = job
+    workflow, scan = init_scan_wf(out_dir=job.out_dir, options=job.options), job.scan
+    workflow.inputs.inputnode.trait_set(
+        t1w=str(scan.path), age=scan.age, sex=scan.sex, age_problem=scan.age_problem
+    )
     with claimed_work_folder(job, work_dir) as folder:
         configure(workflow, folder)
-        graph = workflow.run(plugin="Linear")
-        outcome: Outcome = next(n for n in graph if n.name == "report").result.outputs.result
-    return outcome
+        nodes = {node.name: node for node in workflow.run(plugin="Linear")}
+        return read_progress(nodes[[*STAGES][-1]].result.outputs.progress).outcome(scan)

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from nipype import Node, Workflow
 
-from braingrade.tasks import Task
+from braingrade.runtime.tasks import Task
 from nipype_workflows.interfaces import TrainingTask
 
 
@@ -23,7 +23,7 @@ def init_train_wf(
     workflow = Workflow(name)
     workflow.add_nodes(list(nodes.values()))
     workflow.connect([
-        (nodes[earlier], nodes[task.name], [("result", f"after_{number}")])
+        (nodes[earlier], nodes[task.name], [("done", f"after_{number}")])
         for task in tasks
         for number, earlier in enumerate(task.after)
     ])  # fmt: skip

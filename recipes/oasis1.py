@@ -7,8 +7,9 @@ from pathlib import Path
 from typing import Any
 
 import braingrade
-from braingrade import bundles
-from braingrade.tasks import available_cores
+from braingrade.methods import bundles
+from braingrade.runtime.tasks import available_cores
+from braingrade.segmentation.shipped import BUNDLED
 
 
 def cohort(data: Path) -> list[braingrade.LabelledScan]:
@@ -45,6 +46,6 @@ def auc_rows(trained: Mapping[str, bundles.Bundle]) -> list[dict[str, Any]]:
 def ship(bundle: bundles.Bundle, name: str, recipes: list[str]) -> None:
     """Copy it into the package, where it shares the segmenter and has a card of its own."""
     own = shutil.ignore_patterns(bundles.SEGMENTER, bundles.CARD)
-    target = shutil.copytree(bundle.folder, bundles.BUNDLED / name, ignore=own, dirs_exist_ok=True)
+    target = shutil.copytree(bundle.folder, BUNDLED / name, ignore=own, dirs_exist_ok=True)
     manifest = dataclasses.replace(bundle.manifest, name=name, preprocessing=recipes)
     bundles.seal_bundle(target, manifest)

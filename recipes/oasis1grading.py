@@ -2,8 +2,8 @@
 
 import pandas as pd
 
-from braingrade import bundles
 from braingrade.derivatives.tables import write_table
+from braingrade.segmentation.shipped import BUNDLED
 from recipes.arguments import folders
 from recipes.oasis1 import auc_rows, ship, train
 
@@ -25,4 +25,4 @@ if __name__ == "__main__":
     rows = auc_rows(trained)
     # benchmarks/stability.py measures the agreement with the ants recipe.
     ship(trained[max(rows, key=lambda row: row["value"])["predictor"]], NAME, ["fast", "ants"])
-    write_table(bundles.BUNDLED / NAME / "candidates.tsv", pd.DataFrame(rows))
+    write_table(BUNDLED / NAME / "candidates.tsv", pd.DataFrame(rows))

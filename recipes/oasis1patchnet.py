@@ -2,8 +2,8 @@
 
 import pandas as pd
 
-from braingrade import bundles
 from braingrade.derivatives.tables import write_table
+from braingrade.segmentation.shipped import BUNDLED
 from recipes.arguments import folders
 from recipes.oasis1 import auc_rows, ship, train
 
@@ -24,4 +24,4 @@ if __name__ == "__main__":
         for number, (title, settings) in enumerate(CANDIDATES.items())
     }
     ship(trained[SHIPPED], NAME, ["fast", "ants"])  # benchmarks/stability.py compares the two
-    write_table(bundles.BUNDLED / NAME / "candidates.tsv", pd.DataFrame(auc_rows(trained)))
+    write_table(BUNDLED / NAME / "candidates.tsv", pd.DataFrame(auc_rows(trained)))

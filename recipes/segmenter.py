@@ -7,9 +7,9 @@ import numpy as np
 import torch
 
 from bids_app.main import main as braingrade
-from braingrade.bundles import BUNDLED_NORMS, BUNDLED_SEGMENTER
-from braingrade.compute import choose_device
+from braingrade.runtime.devices import choose_device
 from braingrade.segmentation.labels import count_voxels
+from braingrade.segmentation.shipped import BUNDLED_NORMS, BUNDLED_SEGMENTER
 from braingrade.segmentation.stored import Segmenter, save_segmenter
 from braingrade.segmentation.training import train_segmenter
 from recipes.arguments import folders

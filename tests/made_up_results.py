@@ -13,6 +13,24 @@ from braingrade.segmentation.labels import NAMES
 SHA = "a" * 64
 MNI = "space-MNI152NLin2009aSym"
 GRADED_BOX = np.s_[60:70, 100:110, 70:80]
+COMMON = {"Description": "", "Sources": [], "InputHash": "", "Quality": {}}
+PREPROCESSING = COMMON | {
+    "SkullStripped": False,
+    "SourceWasRegistered": False,
+    "SourceVoxelMm": 1,
+    "Preprocessing": "fast",
+    "SourceSha256": "",
+    "SourceFingerprint": "",
+}
+SEGMENTATION = COMMON | {"Segmenter": "s" * 64, "TemplateVolumesMm3": [], "ShownWhole": [],
+                         "NativeScale": 1, "GivenSha256": None}  # fmt: skip
+MODEL = COMMON | {
+    "Method": "grading",
+    "Classes": ["CN", "AD"],
+    "Prediction": {"model": "m", "model_sha256": SHA, "in_training": "unknown", "notes": []},
+    "ScanHash": "",
+    "Model": {"People": [8, 8], "Ages": None, "Tested": None, "AgeAloneAuc": None},
+}
 
 
 class Results:
@@ -49,14 +67,15 @@ class Results:
             "seg-braincolor_morph.tsv",
             names.assign(volume_mm3=volumes, volume_pct_icc=shares, volume_z=np.nan),
         )
-        write(f"{MNI}_seg-braincolor_dseg.json", {"Segmenter": "s" * 64})
-        write(f"{MNI}_desc-preproc_T1w.json", {"SourceDataset": dataset})
+        write(f"{MNI}_seg-braincolor_dseg.json", SEGMENTATION)
+        write(f"{MNI}_desc-preproc_T1w.json", PREPROCESSING | {"SourceDataset": dataset})
         for name, model in zip(rows["model"], models, strict=True):
             grades = names.assign(grade=model["grades"], coverage=1)
             write(f"seg-braincolor_desc-{name}_grades.tsv", grades)
-            stored = {"Method": "grading", "Classes": ["CN", "AD"]}
+            stored = dict(MODEL)
             stored["Prevalence"] = model.get("prevalence", 0.5)
-            stored["LogOdds"] = logit(model["probability"]) - logit(stored["Prevalence"])
+            log_odds = logit(model["probability"]) - logit(stored["Prevalence"])
+            stored["LogOdds"] = None if np.isnan(log_odds) else log_odds
             write(f"{MNI}_desc-{name}_statmap.json", stored)
             path = folder / f"{stem}_{MNI}_desc-{name}_statmap.nii.gz"
             path.hardlink_to(self._map(model.get("level", 0)))

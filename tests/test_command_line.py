@@ -9,8 +9,8 @@ import pytest
 
 from bids_app.main import main
 from braingrade import Options
-from braingrade.bundles import BUNDLED
 from braingrade.derivatives.tables import table_text
+from braingrade.segmentation.shipped import BUNDLED
 from tests.helpers import MNI, dataset, table
 
 ONE = "sub-01/anat/sub-01_T1w.nii.gz"

@@ -9,20 +9,20 @@ from sklearn.metrics import balanced_accuracy_score, roc_auc_score
 
 from benchmarks.plain_unet import plain_forward
 from braingrade.cohort.sample import Sample
-from braingrade.features.coarse import CoarseInput, coarse_input
-from braingrade.features.deviations import Deviations
-from braingrade.grading import ensemble
-from braingrade.grading.classifier_training import fit_classifier
-from braingrade.grading.graph import GraphBuilder, Measures
-from braingrade.grading.patches import PatchGrid
-from braingrade.grading.separate import SeparateEnsemble
-from braingrade.grading.separate_training import mixup, train_unet
-from braingrade.grading.settings import ClassifierKind, GradingSettings
-from braingrade.grading.shared import SharedEnsemble
-from braingrade.grading.shared_training import train_shared
-from braingrade.grading.unet import UNet, learned_state
 from braingrade.imaging.geometry import HALF_GRID, WORKING_GRID
-from braingrade.optimising import train_until_stale
+from braingrade.methods.grading.graph_classifier.classifier_training import fit_classifier
+from braingrade.methods.grading.graph_classifier.graph import GraphBuilder, Measures
+from braingrade.methods.grading.settings import ClassifierKind, GradingSettings
+from braingrade.methods.grading.unets import ensemble
+from braingrade.methods.grading.unets.patches import PatchGrid
+from braingrade.methods.grading.unets.separate import SeparateEnsemble
+from braingrade.methods.grading.unets.separate_training import mixup, train_unet
+from braingrade.methods.grading.unets.shared import SharedEnsemble
+from braingrade.methods.grading.unets.shared_training import train_shared
+from braingrade.methods.grading.unets.unet import UNet, learned_state
+from braingrade.methods.inputs.coarse import CoarseInput, coarse_input
+from braingrade.methods.inputs.deviations import Deviations
+from braingrade.runtime.optimisers import train_until_stale
 from braingrade.segmentation.labels import LABELS
 
 HIPPOCAMPUS, CEREBELLUM = LABELS.index(47), LABELS.index(38)

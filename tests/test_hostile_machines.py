@@ -15,8 +15,8 @@ import torch
 
 import braingrade
 from bids_app import resources
-from braingrade.compute import Batching
-from braingrade.tasks import available_cores
+from braingrade.runtime.devices import Batching
+from braingrade.runtime.tasks import available_cores
 from tests.helpers import BOTH_MODELS, anat, command, contents, dataset, executable, started
 
 ONE = ("participant", "--participant-label", "left")
@@ -133,7 +133,7 @@ def test_memory_follows_slurm_and_the_jobs_own_cgroup(tmp_path, monkeypatch):
 def test_a_changed_version_redoes_the_scan(bids, copy, monkeypatch):
     scan = braingrade.Scan(anat(bids, "left"), 70, "F")
     assert not braingrade.process_scan(scan, copy).computed
-    monkeypatch.setattr("braingrade.stages.preprocess.__version__", "99")
+    monkeypatch.setattr("braingrade.participant.stages.preprocess.__version__", "99")
     rows = braingrade.process_scan(scan, copy).predictions
     assert [row["model"] for row in rows] == ["oasis1grading"]  # the other model's is outdated
 

@@ -224,7 +224,7 @@ def test_results_outlast_an_input_that_is_absent_for_a_while(bids, out, copy, tm
 
 
 def test_hardware_without_bfloat16_gives_nearly_the_same_results(bids, out, tmp_path, monkeypatch):
-    monkeypatch.setattr("braingrade.compute.has_bfloat16", lambda device: False)
+    monkeypatch.setattr("braingrade.runtime.devices.has_bfloat16", lambda device: False)
     options = braingrade.Options(models=BOTH_MODELS[1:])
     braingrade.process_scan(braingrade.Scan(anat(bids, "left"), 70, "F"), tmp_path, options)
     for ending, column in ((GRADES, "grade"), ("predictions.tsv", "probability")):

@@ -10,15 +10,15 @@ from hypothesis import strategies as st
 from scipy.stats import ttest_ind
 
 from braingrade import load_config
-from braingrade.errors import SettingsError
 from braingrade.imaging.geometry import WORKING_GRID
-from braingrade.patchnet.cells import Cells
-from braingrade.patchnet.explainer import Explainer
-from braingrade.patchnet.network import PatchNet
-from braingrade.patchnet.selection import covered_cells, t_statistics
-from braingrade.patchnet.settings import PRESETS, PatchNetSettings
-from braingrade.patchnet.shapley import coalitions, explain, shapley_values
-from braingrade.patchnet.views import Viewer
+from braingrade.methods.patchnet.patch_classifier.network import PatchNet
+from braingrade.methods.patchnet.patch_selection.cells import Cells
+from braingrade.methods.patchnet.patch_selection.explainer import Explainer
+from braingrade.methods.patchnet.patch_selection.ranking import covered_cells, t_statistics
+from braingrade.methods.patchnet.patch_selection.shapley import coalitions, explain, shapley_values
+from braingrade.methods.patchnet.settings import PRESETS, PatchNetSettings
+from braingrade.methods.patchnet.views import Viewer
+from braingrade.runtime.errors import SettingsError
 
 
 @given(st.integers(1, 6), st.integers(0, 1000))
@@ -63,7 +63,7 @@ def test_a_budget_keeps_the_sum_and_follows_the_highest_cells(seed, budget):
 
 
 def test_the_explainers_values_sum_to_its_change_in_probability(monkeypatch):
-    monkeypatch.setattr("braingrade.compute.has_bfloat16", lambda device: False)
+    monkeypatch.setattr("braingrade.runtime.devices.has_bfloat16", lambda device: False)
     torch.manual_seed(0)
     coverage = torch.zeros(WORKING_GRID.shape, dtype=torch.bool)
     coverage[60:100, 90:120, 60:80] = True

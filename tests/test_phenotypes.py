@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 from braingrade import Labelling, Phenotypes, Scan, label_scans
 from braingrade.cohort.ages import parse_age
 from braingrade.cohort.progression import progression
-from braingrade.errors import CohortError, TableError
+from braingrade.runtime.errors import CohortError, TableError
 from tests.helpers import anat, dataset
 
 CLEAN = "participant_id\tage\tsex\tdiagnosis\nsub-01\t72.5\tF\tAD\nsub-02\tn/a\tM\tCN\n"

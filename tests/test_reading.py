@@ -7,10 +7,10 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from braingrade.errors import UnusableScanError
 from braingrade.imaging.conforming import conform
 from braingrade.imaging.geometry import Grid, Volume, grid_points
 from braingrade.imaging.reading import read_image
+from braingrade.runtime.errors import UnusableScanError
 
 VALUES = np.random.default_rng(0).integers(0, 500, (20, 24, 22)).astype(np.int16)
 AFFINE = np.array([[2, 0.1, 0, -20], [0, 2, 0.2, -30], [0, 0, 2.5, -10], [0, 0, 0, 1]])

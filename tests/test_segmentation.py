@@ -2,9 +2,9 @@ import numpy as np
 import pytest
 import torch
 
-from braingrade.compute import CPU
 from braingrade.imaging.geometry import WORKING_GRID, Volume, grid_points
 from braingrade.imaging.template import template, template_brain
+from braingrade.runtime.devices import CPU
 from braingrade.segmentation import labels as names
 from braingrade.segmentation.examples import LabelledHead, draw_crop
 from braingrade.segmentation.training import train_segmenter

@@ -8,10 +8,10 @@ import pytest
 import torch
 from scipy import ndimage
 
-from braingrade.errors import TableError
 from braingrade.imaging.geometry import WORKING_GRID, Grid, Volume
 from braingrade.imaging.resampling import resample
 from braingrade.imaging.template import template
+from braingrade.runtime.errors import TableError
 from braingrade.spaces.parcel_names import parcel_names
 from tests.helpers import MNI, anat, command, save, table, validator_errors, voxels
 

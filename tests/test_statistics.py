@@ -10,9 +10,9 @@ from braingrade.cohort.calibration import fit_calibration, probability
 from braingrade.cohort.metrics import metrics_table
 from braingrade.cohort.sample import Sample
 from braingrade.cohort.splits import balanced_split, checked, site_folds, stratified_folds
-from braingrade.errors import CohortError
-from braingrade.grading.comparison import p_better
+from braingrade.runtime.errors import CohortError
 from braingrade.segmentation.norms import fit_norms, load_norms
+from braingrade.training.plans.grading.variants import p_better
 
 
 def cohort(rng, people=60, most_scans=1):

@@ -6,8 +6,8 @@ from functools import partial
 
 import pytest
 
-from braingrade.files import write_bytes
-from braingrade.tasks import Task, Workers, run_tasks
+from braingrade.runtime.files import write_bytes
+from braingrade.runtime.tasks import Task, Workers, run_tasks
 
 
 def die():

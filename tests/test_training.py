@@ -12,14 +12,14 @@ import torch
 from sklearn.metrics import roc_auc_score
 
 import braingrade
-from braingrade.bundles import open_bundle, seal_bundle
-from braingrade.cohort.labels import sample_of
-from braingrade.errors import CohortError, SettingsError
+from braingrade.cohort.classes import sample_of
 from braingrade.imaging.geometry import WORKING_GRID
 from braingrade.imaging.resampling import resample
+from braingrade.methods.bundles import open_bundle, seal_bundle
+from braingrade.runtime.errors import CohortError, SettingsError
+from braingrade.runtime.weights import load_tensors
 from braingrade.simulation import SimulatedPerson, simulate_head
 from braingrade.training.checks import confounds
-from braingrade.weights import load_tensors
 from tests.helpers import (
     MNI,
     anat,
@@ -96,7 +96,7 @@ def cohort(bids):
 @pytest.fixture
 def few_steps(monkeypatch):
     """For tests of what reaches a network, not of what it learns."""
-    monkeypatch.setattr("braingrade.optimising.MIN_STEPS_PER_EPOCH", 2)
+    monkeypatch.setattr("braingrade.runtime.optimisers.MIN_STEPS_PER_EPOCH", 2)
 
 
 def predictions(home, name):
@@ -193,10 +193,10 @@ def test_the_papers_recipe_shortened(home, bids, cohort, tmp_path, networks):
 
 
 def test_variants_are_compared_on_the_unets_that_are_there(home, cohort, tmp_path, monkeypatch):
-    from braingrade.grading import comparison, ensemble_fitting
+    from braingrade.training.plans.grading import ensemble_fit, variants
 
-    monkeypatch.delattr(ensemble_fitting, "train_shared")
-    monkeypatch.setattr(comparison, "ClassifierKind", Literal["svm", "mlp"])
+    monkeypatch.delattr(ensemble_fit, "train_shared")
+    monkeypatch.setattr(variants, "ClassifierKind", Literal["svm", "mlp"])
     config = braingrade.load_config(
         preset="quick",
         folds=3,

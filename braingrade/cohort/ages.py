@@ -2,7 +2,7 @@
 
 import re
 
-from braingrade.errors import TableError
+from braingrade.runtime.errors import TableError
 
 MAX_AGE = 120
 YEARS_PER_UNIT = {"year": 1.0, "month": 1 / 12, "week": 7 / 365.25, "day": 1 / 365.25}

@@ -10,9 +10,9 @@ from functools import cache
 from pathlib import Path
 
 from braingrade.cohort.ages import parse_age
-from braingrade.cohort.tables import Conflict, Row, read_table
-from braingrade.errors import TableError
-from braingrade.scan import Scan
+from braingrade.cohort.scan import Scan
+from braingrade.cohort.table_reading import Conflict, Row, read_table
+from braingrade.runtime.errors import TableError
 
 SEXES = {"m": "M", "male": "M", "man": "M", "f": "F", "female": "F", "woman": "F"}
 PERSON_AND_SESSION = ("participant_id", "session_id")

@@ -4,8 +4,8 @@ from datetime import date
 
 from braingrade.cohort.ages import parse_age
 from braingrade.cohort.phenotypes import months_in_label
-from braingrade.cohort.tables import Conflict, Row
-from braingrade.errors import CohortError, TableError
+from braingrade.cohort.table_reading import Conflict, Row
+from braingrade.runtime.errors import CohortError, TableError
 
 HORIZON_MONTHS = 36.0
 PROGRESSION_CLASSES = {"pmci": "pMCI", "smci": "sMCI"}

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from braingrade.cohort.sample import Rows, Sample
-from braingrade.errors import CohortError
+from braingrade.runtime.errors import CohortError
 
 Split = tuple[Rows, Rows]  # training rows, held-out rows
 VALIDATION_FOLDS = 5  # one fifth validates

@@ -1,6 +1,7 @@
 """What each column of our tables means."""
 
 AGE_CHANGED = "the age has changed: run this model again"
+ANSWER_COLUMNS = ("probability", "predicted", "classifier")  # blank once the age has changed
 PREDICTION_COLUMNS = ["model", "model_sha256", "probability", "predicted", "age", "in_training",
                       "qc", "notes", "classifier"]  # fmt: skip
 _DESCRIPTIONS = {

@@ -4,8 +4,8 @@ import re
 from pathlib import Path
 
 from braingrade import __version__
-from braingrade.errors import SettingsError
-from braingrade.files import read_json, write_bytes, write_json
+from braingrade.runtime.errors import SettingsError
+from braingrade.runtime.files import read_json, write_bytes, write_json
 
 NAME = "braingrade"
 NOT_YET_IN_BIDS = ["*_xfm.*", "*_statmap.*", "*_morph.*", "*_grades.*", "*_cells.*", "*_qc.json",

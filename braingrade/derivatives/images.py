@@ -12,8 +12,8 @@ from isal import igzip
 from numpy.typing import NDArray
 
 from braingrade.derivatives.names import sidecar
-from braingrade.files import write_bytes, write_json
 from braingrade.imaging.geometry import WORKING_GRID, Affine
+from braingrade.runtime.files import write_bytes, write_json
 
 
 def write_image(

@@ -4,8 +4,10 @@ import re
 from dataclasses import dataclass
 from pathlib import Path
 
-from braingrade.scan import LABEL_SET, SPACE, Scan
+from braingrade.cohort.scan import Scan
+from braingrade.imaging.working_space import SPACE
 
+LABEL_SET = "braincolor"
 MNI = f"space-{SPACE}"
 SEG = f"seg-{LABEL_SET}"
 LABEL_NAMES = f"{SEG}_dseg.tsv"  # at the top of the dataset, for all segmentations

@@ -1,48 +1,207 @@
-"""Whether a stage's outputs are complete and current.
+"""The schema of a scan's sidecars. In the files, field names are in BIDS's CamelCase.
 
-A stage writes the sidecar of its first file last, with a hash of all that went into it.
+Released derivatives must stay readable, so a new field needs a default.
 """
 
-from collections.abc import Sequence
+from abc import abstractmethod
+from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import Literal, Self
+
+import msgspec
 
 from braingrade.derivatives.names import ScanFiles, sidecar
-from braingrade.files import read_json
+from braingrade.imaging.verdict import Verdict
+from braingrade.runtime.errors import DamagedOutputError
+from braingrade.runtime.files import read_json, write_json
+
+Recipe = Literal["fast", "ants"]
+InTraining = Literal["true", "false", "unknown"]
 
 
-def record(outputs: Sequence[Path]) -> dict[str, Any]:
-    return read_json(sidecar(outputs[0]))
+class Record(msgspec.Struct, rename="pascal", frozen=True):
+    @classmethod
+    def beside(cls, output: Path) -> Self | None:
+        """The sidecar of an output; None if it is absent or damaged."""
+        try:
+            return msgspec.json.decode(sidecar(output).read_bytes(), type=cls)
+        except (FileNotFoundError, NotADirectoryError, msgspec.DecodeError):
+            return None
+
+    @classmethod
+    def required(cls, output: Path) -> Self:
+        if (found := cls.beside(output)) is None:
+            raise DamagedOutputError(sidecar(output))
+        return found
 
 
-def is_current(outputs: Sequence[Path], input_hash: str) -> bool:
-    complete = all(path.exists() and sidecar(path).exists() for path in outputs)
-    return complete and record(outputs).get("InputHash") == input_hash
+class Stamp(Record, frozen=True):
+    """What any stage's record says: a hash of all that went into its outputs."""
+
+    input_hash: str
+
+
+class ScanRecord(Record, frozen=True):
+    """A record of which each scan has one."""
+
+    @staticmethod
+    @abstractmethod
+    def output(files: ScanFiles) -> Path:
+        """The file whose sidecar it is."""
+
+    @classmethod
+    def find(cls, files: ScanFiles) -> Self | None:
+        return cls.beside(cls.output(files))
+
+    @classmethod
+    def load(cls, files: ScanFiles) -> Self:
+        return cls.required(cls.output(files))
+
+
+class PreprocessingRecord(ScanRecord, frozen=True):
+    description: str
+    skull_stripped: bool
+    source_was_registered: bool
+    source_voxel_mm: float
+    sources: list[str]
+    preprocessing: Recipe
+    source_dataset: str  # its Name
+    source_sha256: str  # of the file
+    source_fingerprint: str  # of the voxels
+    quality: Verdict
+    input_hash: str
+
+    @staticmethod
+    def output(files: ScanFiles) -> Path:
+        return files.preproc
+
+
+class SegmentationRecord(ScanRecord, frozen=True):
+    sources: list[str]
+    segmenter: str  # the checksum of its weights, or "external"
+    template_volumes_mm3: list[float]  # of the 133 labels
+    shown_whole: list[bool]
+    native_scale: float | None  # native over template volume; None if the scan came registered
+    quality: Verdict
+    given_sha256: str | None  # of another program's labels
+    input_hash: str
+
+    @staticmethod
+    def output(files: ScanFiles) -> Path:
+        return files.labels
+
+
+class VolumesRecord(ScanRecord, frozen=True):
+    sources: list[str]
+    cavity_volume_mm3: int | None
+    norms_sha256: str
+    age: float | None
+    sex: str | None
+
+    @staticmethod
+    def output(files: ScanFiles) -> Path:
+        return files.volumes
+
+
+class Prediction(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
+    """A model's part of a row of the predictions table, under the columns' own names."""
+
+    model: str
+    model_sha256: str
+    in_training: InTraining
+    probability: float | None = None
+    predicted: str | None = None
+    classifier: str | None = None
+    notes: list[str]
+
+
+class Estimate(msgspec.Struct, frozen=True):
+    value: float | None
+    ci_low: float | None
+    ci_high: float | None
+
+
+class ModelSummary(Record, frozen=True):
+    """How the classifier that answered did when tested, so that reports need no bundle."""
+
+    people: list[int]  # in each class
+    ages: list[float] | None
+    tested: dict[str, Estimate] | None  # by metric
+    age_alone_auc: Estimate | None
+
+
+class MapRecord(Record, frozen=True):
+    """Beside a model's map in the scan's own space."""
+
+    description: str
+    method: str
+    classes: list[str]
+    sources: list[str]
+
+
+class ModelRecord(MapRecord, frozen=True):
+    """Beside a model's map in the working space."""
+
+    prediction: Prediction
+    prevalence: float
+    scan_hash: str  # of the derivatives and the age that the model was given
+    log_odds: float | None  # at a prevalence of 50%, which a rounded probability cannot give back
+    model: ModelSummary
+    input_hash: str
+
+    @classmethod
+    def find(cls, files: ScanFiles, model: str) -> Self | None:
+        return cls.beside(files.statmap(model))
+
+    @classmethod
+    def load(cls, files: ScanFiles, model: str) -> Self:
+        return cls.required(files.statmap(model))
+
+
+class ExportRecord(Record, frozen=True):
+    """Beside a map in another template, or a table of grades by another atlas."""
+
+    description: str
+    classes: list[str]
+    sources: list[str]
+    input_hash: str
+
+
+class QualityRecord(Record, frozen=True):
+    """The verdict of all stages. In the file, the measures stand beside the other fields."""
+
+    status: Literal["pass", "warn", "fail"]
+    reasons: list[str]
+    source: str  # the scan's path within its dataset
+    measures: dict[str, float | None]
+
+    @property
+    def passed(self) -> bool:
+        return self.status != "fail"
+
+    @classmethod
+    def beside(cls, output: Path) -> Self | None:
+        content = read_json(output)
+        fields = {name: content.pop(name, None) for name in ("Status", "Reasons", "Source")}
+        try:
+            return msgspec.convert(fields | {"Measures": content}, cls)
+        except msgspec.ValidationError:
+            return None
+
+    def write(self, path: Path) -> None:
+        content = msgspec.to_builtins(self)
+        measures = content.pop("Measures")
+        write_json(path, content | measures)
 
 
 def passed_qc(files: ScanFiles) -> bool:
-    return read_json(files.qc).get("Status") in ("pass", "warn")
+    verdict = QualityRecord.beside(files.qc)
+    return verdict is not None and verdict.passed
 
 
-def discard(files: ScanFiles, outputs: Sequence[Path]) -> None:
-    """Remove outputs, after the verdict that rests on them."""
-    files.report.unlink(missing_ok=True)
-    for path in [files.predictions, files.qc, *outputs]:
-        sidecar(path).unlink(missing_ok=True)
-        path.unlink(missing_ok=True)
+Metadata = Record | Mapping[str, object]
 
 
-def discard_all_but(files: ScanFiles, kept: Sequence[Path]) -> None:
-    spared = {*kept, *map(sidecar, kept)}
-    if stale := [path for path in files.existing() if path not in spared]:
-        discard(files, stale)
-
-
-def discard_if_outdated(
-    files: ScanFiles, outputs: Sequence[Path], input_hash: str, upstream: Sequence[Path]
-) -> None:
-    """Remove what other inputs produced, with everything that was made from it."""
-    if record(outputs).get("InputHash", input_hash) != input_hash:
-        # The record goes last: while it stands, a rerun after a kill still sees that it is stale.
-        discard_all_but(files, [*upstream, outputs[0]])
-        discard(files, outputs[:1])
+def fields_of(*parts: Metadata) -> dict[str, object]:
+    """What a sidecar holds, from records and from entries that are only there for people."""
+    return {name: value for part in parts for name, value in msgspec.to_builtins(part).items()}

@@ -9,7 +9,7 @@ import pandas as pd
 
 from braingrade.derivatives.columns import COLUMNS
 from braingrade.derivatives.names import sidecar
-from braingrade.files import write_bytes, write_json
+from braingrade.runtime.files import write_bytes, write_json
 
 _TEXT_COLUMNS = ("model", "model_sha256", "predicted", "in_training", "notes", "structures")
 _FORMULA = re.compile(r"[=+@]|-(?![\d.]+$)")

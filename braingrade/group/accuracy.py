@@ -6,16 +6,16 @@ import numpy as np
 import pandas as pd
 from scipy.special import expit
 
-from braingrade.bundles import AGE_ALONE, MODEL
 from braingrade.cohort.calibration import Floats
-from braingrade.cohort.comparison import MIN_PEOPLE
-from braingrade.cohort.labels import reverses
+from braingrade.cohort.classes import reverses
+from braingrade.cohort.group_differences import MIN_PEOPLE
 from braingrade.cohort.metrics import metrics_table
 from braingrade.cohort.sample import Sample
 from braingrade.cohort.scorers import age_alone
 from braingrade.cohort.splits import stratified_folds
 from braingrade.group.design import Contrast
-from braingrade.group.series import Series
+from braingrade.group.result_sets import ResultSet
+from braingrade.methods.bundles import AGE_ALONE, MODEL
 
 AGE_FOLDS = 5
 
@@ -28,15 +28,15 @@ class Accuracy:
     metrics: pd.DataFrame
 
 
-def score(series: Series, contrast: Contrast) -> Accuracy | None:
+def score(result_set: ResultSet, contrast: Contrast) -> Accuracy | None:
     """None if a class has too few people with a probability that can test the model."""
-    answered = series[np.flatnonzero(~np.isnan(series.probabilities()))]
+    answered = result_set[np.flatnonzero(~np.isnan(result_set.probabilities()))]
     part, sample = answered.labelled(contrast.labels)
     if min(sample.people_per_class()) < MIN_PEOPLE:
         return None
     own = part.probabilities()
     probabilities = {
-        MODEL: 1 - own if reverses(contrast.classes, series.stored["Classes"]) else own,
+        MODEL: 1 - own if reverses(contrast.classes, result_set.stored.classes) else own,
         AGE_ALONE: expit(age_alone(sample, stratified_folds(sample, AGE_FOLDS, seed=0))),
     }
     labelled = [contrast.labels[scan] for scan in part.scans]
@@ -52,11 +52,11 @@ def score(series: Series, contrast: Contrast) -> Accuracy | None:
         if min(sample[rows & ~np.isnan(values)].people_per_class()) >= MIN_PEOPLE
     }
     metrics = pd.concat(tables, names=["by", "level", "predictor"]).reset_index(level=[0, 1, 2])
-    heads = pd.DataFrame(series.names | {"contrast": contrast.name}, range(len(metrics)))
+    heads = pd.DataFrame(result_set.names | {"contrast": contrast.name}, range(len(metrics)))
     metrics = heads.join(metrics.reset_index(drop=True).round(4))
     return Accuracy(
         contrast,
         sample,
         probabilities,
-        metrics.assign(left_out_as_seen=series.seen_people(contrast.labels)),
+        metrics.assign(left_out_as_seen=result_set.seen_people(contrast.labels)),
     )

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pandas as pd
 
-from braingrade.cohort.labels import (
+from braingrade.cohort.classes import (
     LabelledScan,
     Labelling,
     column_values,
@@ -16,8 +16,8 @@ from braingrade.cohort.labels import (
 )
 from braingrade.cohort.phenotypes import Phenotypes
 from braingrade.cohort.progression import MCI
-from braingrade.errors import CohortError
-from braingrade.scan import Scan
+from braingrade.cohort.scan import Scan
+from braingrade.runtime.errors import CohortError
 
 DEFAULT_COVARIATES = ("age", "sex")
 NUMBER_LIKE = re.compile(r"[-+]?\.?\d[\d., ']*(e[-+]?\d+)?")

@@ -3,8 +3,8 @@
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
+from braingrade.group.result_sets import ResultSet
 from braingrade.group.results import ScanResult
-from braingrade.group.series import Series
 
 
 def of_dataset(results: list[ScanResult], name: str, notes: list[str]) -> list[ScanResult]:
@@ -20,7 +20,7 @@ def of_dataset(results: list[ScanResult], name: str, notes: list[str]) -> list[S
     return own
 
 
-def describe_gaps(results: Sequence[ScanResult], all_series: Sequence[Series]) -> Iterator[str]:
+def describe_gaps(results: Sequence[ScanResult], result_sets: Sequence[ResultSet]) -> Iterator[str]:
     if problems := [result.scan.age_problem for result in results if result.scan.age_problem]:
         yield f"{len(problems)} scans have an age that cannot be read, as in {problems[0]}"
     if changed := [result.scan.stem for result in results if result.age_changed]:
@@ -29,7 +29,7 @@ def describe_gaps(results: Sequence[ScanResult], all_series: Sequence[Series]) -
             "tables give, so their probabilities are left out. Run the participant level again."
         )
     usable = sum(result.usable for result in results)
-    graded = Counter(each.version.name for each in all_series for _ in each.models)
+    graded = Counter(each.version.name for each in result_sets for _ in each.models)
     if usable and not graded:
         yield "No scan has a model's result, so only volumes are analysed."
     for name, count in graded.items():

@@ -8,10 +8,10 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from braingrade.cohort.comparison import MIN_PEOPLE, in_first_class
+from braingrade.cohort.group_differences import MIN_PEOPLE, in_first_class
 from braingrade.derivatives.images import read_working_array
 from braingrade.group.design import Contrast
-from braingrade.group.series import Series
+from braingrade.group.result_sets import ResultSet
 from braingrade.imaging.geometry import WORKING_GRID
 
 Map = NDArray[np.float32]
@@ -20,24 +20,24 @@ MIN_SHARE_GRADED = 0.5
 PARTS = 4  # fixed, so that rounding is the same on any number of threads; each holds a few maps
 
 
-def mean_maps(series: Series, contrast: Contrast | None, threads: int) -> dict[str, Map]:
+def mean_maps(result_set: ResultSet, contrast: Contrast | None, threads: int) -> dict[str, Map]:
     """With a contrast, each class's map and their difference; without, that of everyone."""
     if contrast is not None:
-        part, sample = series.labelled(contrast.labels)
+        part, sample = result_set.labelled(contrast.labels)
         rows = in_first_class(sample)
         if min(sample[rows].people_per_class()) >= MIN_PEOPLE:
             controls, patients = (
                 _mean(part[rows[sample.is_patient[rows] == wanted]], threads) for wanted in (0, 1)
             )
             return {CONTROLS: controls, PATIENTS: patients, DIFFERENCE: patients - controls}
-    return {EVERYONE: _mean(series, threads)}
+    return {EVERYONE: _mean(result_set, threads)}
 
 
-def _mean(series: Series, threads: int) -> Map:
+def _mean(result_set: ResultSet, threads: int) -> Map:
     """Each person counts once. NaN where under half of them have a value."""
-    person = np.unique([scan.participant for scan in series.scans], return_inverse=True)[1]
+    person = np.unique([scan.participant for scan in result_set.scans], return_inverse=True)[1]
     weights = 1 / np.bincount(person)[person]
-    weighted = list(zip([model.map for model in series.models], weights.tolist(), strict=True))
+    weighted = list(zip([model.map for model in result_set.models], weights.tolist(), strict=True))
     with ThreadPoolExecutor(threads) as pool:
         total, graded = reduce(np.add, pool.map(_sums, [weighted[n::PARTS] for n in range(PARTS)]))
     enough = graded >= MIN_SHARE_GRADED * weights.sum() - 1e-3

@@ -13,11 +13,11 @@ from sklearn.metrics import silhouette_score
 from braingrade.cohort.calibration import Floats
 from braingrade.cohort.phenotypes import Phenotypes
 from braingrade.cohort.progression import CLOCKS, visit_months
-from braingrade.errors import BraingradeError
+from braingrade.cohort.scan import Scan
 from braingrade.group.design import Contrast
+from braingrade.group.result_sets import ResultSet
 from braingrade.group.results import identities
-from braingrade.group.series import Series
-from braingrade.scan import Scan
+from braingrade.runtime.errors import BraingradeError
 
 MIN_SCANS, MIN_SCANS_FOR_UMAP = 3, 20
 MIN_SHARE_KNOWN = 0.9
@@ -31,34 +31,34 @@ class Embedding:
     silhouette: float | None  # of the two classes, among people whom the model never saw
 
 
-def embed(series: Series, contrast: Contrast | None) -> Embedding | None:
+def embed(result_set: ResultSet, contrast: Contrast | None) -> Embedding | None:
     """The structure grades in two dimensions. No label is used to place a scan."""
-    grades = series.measures["grade"]
+    grades = result_set.measures["grade"]
     grades = grades[:, np.isfinite(grades[np.isfinite(grades).any(1)]).mean(0) >= MIN_SHARE_KNOWN]
     rows = np.flatnonzero(np.isfinite(grades).all(1))
     if len(rows) < MIN_SCANS or grades.shape[1] < 2 or not np.ptp(grades[rows], axis=0).any():
         return None
     method, points = _reduce(grades[rows])
-    part, labels = series[rows], contrast.labels if contrast else {}
+    part, labels = result_set[rows], contrast.labels if contrast else {}
     names = [
         contrast.classes[labels[scan].is_patient]
         if contrast and scan in labels and not seen
         else None
         for scan, seen in zip(part.scans, part.seen, strict=True)
     ]
-    table = identities(part.results).assign(**series.names, label=names)
+    table = identities(part.results).assign(**result_set.names, label=names)
     table[["component_1", "component_2"]] = points.round(4)
     return Embedding(method, table, _silhouette(table))
 
 
-def changes_per_year(series: Series, phenotypes: Phenotypes) -> pd.DataFrame:
+def changes_per_year(result_set: ResultSet, phenotypes: Phenotypes) -> pd.DataFrame:
     """The least-squares slope of each summary, for each person with sessions far enough apart."""
     rows_of = defaultdict(list)
-    for row, scan in enumerate(scans := series.scans):
+    for row, scan in enumerate(scans := result_set.scans):
         rows_of[scan.participant].append(row)
-    summaries, found = series.summaries(), []
+    summaries, found = result_set.summaries(), []
     for participant, own in rows_of.items():
-        rows = _comparable(series, own)
+        rows = _comparable(result_set, own)
         years = _years([scans[row] for row in rows], phenotypes)
         for measure, values in summaries.items():
             known = np.isfinite(years + values[rows])
@@ -66,11 +66,11 @@ def changes_per_year(series: Series, phenotypes: Phenotypes) -> pd.DataFrame:
                 slope = np.polyfit(years[known], values[rows][known], 1)[0]
                 change = {"scans": known.sum(), "years": span, "change_per_year": slope}
                 person = {"participant_id": f"sub-{participant}"}
-                found.append(person | series.names | {"measure": measure} | change)
+                found.append(person | result_set.names | {"measure": measure} | change)
     return pd.DataFrame(found).round(5)
 
 
-def similarities(first: Series, second: Series) -> pd.DataFrame:
+def similarities(first: ResultSet, second: ResultSet) -> pd.DataFrame:
     """For each scan that both graded, the cosine over the structures that both cover."""
     theirs = dict(zip(second.scans, second.measures["grade"], strict=True))
     other = {f"other_{name}": value for name, value in second.names.items()}
@@ -83,11 +83,11 @@ def similarities(first: Series, second: Series) -> pd.DataFrame:
     return pd.DataFrame(found)
 
 
-def _comparable(series: Series, rows: list[int]) -> list[int]:
+def _comparable(result_set: ResultSet, rows: list[int]) -> list[int]:
     """A person's scans that one network graded, without having been trained on them."""
-    if not series.models:
+    if not result_set.models:
         return rows
-    kinds = [series.models[row].row["in_training"] for row in rows]
+    kinds = [result_set.models[row].row["in_training"] for row in rows]
     commonest = max(("false", "unknown"), key=kinds.count)
     return [row for row, kind in zip(rows, kinds, strict=True) if kind == commonest]
 

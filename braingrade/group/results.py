@@ -9,18 +9,23 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from braingrade.bundles import OUT_OF_FOLD
 from braingrade.cohort.calibration import Floats, probability
-from braingrade.derivatives.columns import AGE_CHANGED
+from braingrade.cohort.scan import Scan
+from braingrade.derivatives.columns import AGE_CHANGED, ANSWER_COLUMNS
 from braingrade.derivatives.names import ScanFiles
-from braingrade.derivatives.records import record
+from braingrade.derivatives.records import (
+    ModelRecord,
+    PreprocessingRecord,
+    QualityRecord,
+    SegmentationRecord,
+)
 from braingrade.derivatives.tables import read_own_table
-from braingrade.errors import NothingSelectedError
-from braingrade.files import read_json
-from braingrade.scan import Scan
+from braingrade.methods.bundles import OUT_OF_FOLD
+from braingrade.methods.registry import METHODS
+from braingrade.runtime.errors import NothingSelectedError
 
 VOLUME_COLUMNS = ["volume_mm3", "volume_pct_icc", "volume_z"]
-OUTDATED = {"probability": np.nan, "predicted": None, "classifier": None, "notes": AGE_CHANGED}
+OUTDATED = dict.fromkeys(ANSWER_COLUMNS, np.nan) | {"notes": AGE_CHANGED}
 
 
 @dataclass(frozen=True, order=True)
@@ -34,7 +39,7 @@ class Version:
 @dataclass(frozen=True)
 class ModelResult:
     row: dict[Any, Any]  # of the predictions table
-    stored: dict[str, Any]  # its map's sidecar; empty for a failed scan
+    stored: ModelRecord | None  # None for a failed scan
     grades: Floats | None  # (133, 2): grade and coverage
     map: Path
 
@@ -44,13 +49,14 @@ class ModelResult:
 
     @property
     def even_odds_probability(self) -> float:
-        answered = not pd.isna(self.row["probability"])
-        return probability(self.stored["LogOdds"]) if answered else np.nan
+        if pd.isna(self.row["probability"]) or not self.stored or self.stored.log_odds is None:
+            return np.nan
+        return probability(self.stored.log_odds)
 
     @property
     def version(self) -> Version:
         """An out-of-fold result counts as one of the model that was being trained."""
-        name = self.row["model"].removesuffix(OUT_OF_FOLD * self.out_of_fold)
+        name = self.row["model"].removesuffix(OUT_OF_FOLD if self.out_of_fold else "")
         return Version(name, self.row["model_sha256"])
 
 
@@ -58,7 +64,7 @@ class ModelResult:
 class ScanResult:
     scan: Scan
     files: ScanFiles
-    qc: dict[str, Any]
+    qc: QualityRecord
     excluded: bool
     dataset: str | None = None  # the Name of the one that it came from
     age_changed: bool = False
@@ -68,13 +74,13 @@ class ScanResult:
 
     @property
     def usable(self) -> bool:
-        return self.qc["Status"] != "fail" and not self.excluded
+        return self.qc.passed and not self.excluded
 
 
 def finished_scans(bids_dir: Path, out_dir: Path) -> list[Scan]:
     """The scans that have a verdict. Their images need not exist."""
     verdicts = [*out_dir.glob("sub-*/anat/*_qc.json"), *out_dir.glob("sub-*/ses-*/anat/*_qc.json")]
-    sources = sorted({source for path in verdicts if (source := read_json(path).get("Source"))})
+    sources = sorted({qc.source for path in verdicts if (qc := QualityRecord.beside(path))})
     if not sources:
         raise NothingSelectedError(f"{out_dir} holds no results. Run the participant level first.")
     return [Scan(bids_dir / source) for source in sources]
@@ -82,15 +88,16 @@ def finished_scans(bids_dir: Path, out_dir: Path) -> list[Scan]:
 
 def read_result(scan: Scan, out_dir: Path, excluded: bool) -> ScanResult:
     files = ScanFiles.of(out_dir, scan)
-    qc = read_json(files.qc)
-    passed = qc["Status"] != "fail"
+    qc = QualityRecord.required(files.qc)
+    passed = qc.passed
     rows = read_own_table(files.predictions).to_dict("records")
     age_changed = passed and any(_age_changed(scan, row) for row in rows)
     models = [_model_result(files, row | OUTDATED if age_changed else row, passed) for row in rows]
-    dataset = record(files.of_preprocessing()).get("SourceDataset")
+    preprocessing = PreprocessingRecord.find(files)
+    dataset = preprocessing.source_dataset if preprocessing else None
     if not passed:
         return ScanResult(scan, files, qc, excluded, dataset, models=models)
-    segmenter = Version("segmenter", record(files.of_segmentation())["Segmenter"])
+    segmenter = Version("segmenter", SegmentationRecord.load(files).segmenter)
     volumes = _numbers(files.volumes, VOLUME_COLUMNS)
     return ScanResult(scan, files, qc, excluded, dataset, age_changed, segmenter, volumes, models)
 
@@ -107,8 +114,8 @@ def _age_changed(scan: Scan, row: dict[Any, Any]) -> bool:
 
 def _model_result(files: ScanFiles, row: dict[Any, Any], passed: bool) -> ModelResult:
     name = row["model"]
-    stored = record(files.of_model(name)) if passed else {}
-    graded = stored.get("Method") == "grading"
+    stored = ModelRecord.load(files, name) if passed else None
+    graded = stored is not None and METHODS[stored.method].table == "grades"
     grades = _numbers(files.grades(name), ["grade", "coverage"]) if graded else None
     return ModelResult(row, stored, grades, files.statmap(name))
 

@@ -4,29 +4,31 @@ import numpy as np
 import pandas as pd
 
 from braingrade.cohort.calibration import Floats
-from braingrade.cohort.comparison import compare_groups, in_first_class
+from braingrade.cohort.group_differences import compare_groups, in_first_class
 from braingrade.cohort.sample import Sample
-from braingrade.group.series import Series
+from braingrade.group.result_sets import ResultSet
 from braingrade.segmentation.labels import LABELS, NAMES
 
 TOP_PAIRS = 25
 MIN_SHARE_KNOWN = 0.5
 
 
-def structure_statistics(series: Series, sample: Sample, covariates: pd.DataFrame) -> pd.DataFrame:
-    own = covariates.loc[[scan.source for scan in series.scans]]
+def structure_statistics(
+    result_set: ResultSet, sample: Sample, covariates: pd.DataFrame
+) -> pd.DataFrame:
+    own = covariates.loc[[scan.source for scan in result_set.scans]]
     tables = [
         pd.DataFrame(
-            series.names | {"measure": measure, "index": LABELS, "name": NAMES.values()}
+            result_set.names | {"measure": measure, "index": LABELS, "name": NAMES.values()}
         ).join(compare_groups(_common(values), sample, own))
-        for measure, values in series.measures.items()
+        for measure, values in result_set.measures.items()
     ]
     return pd.concat(tables) if tables else pd.DataFrame()
 
 
-def connectivity_difference(series: Series, sample: Sample) -> Floats | None:
+def connectivity_difference(result_set: ResultSet, sample: Sample) -> Floats | None:
     """The paper's edges are differences of volume shares: their mean in patients less controls."""
-    if (shares := series.measures.get("volume_pct_icc")) is None:
+    if (shares := result_set.measures.get("volume_pct_icc")) is None:
         return None
     rows = in_first_class(sample)
     rows = rows[np.isfinite(shares[rows]).all(1)]

@@ -34,7 +34,7 @@ def analysis_tables(
         "statistics": [each.statistics for each in analyses],
         "metrics": [scored.metrics for each in analyses for scored in each.accuracies],
         "connectivity": [
-            top_pairs(each.connectivity).assign(**each.series.names)[HEADINGS["connectivity"]]
+            top_pairs(each.connectivity).assign(**each.result_set.names)[HEADINGS["connectivity"]]
             for each in analyses
             if each.connectivity is not None
         ],
@@ -59,7 +59,10 @@ def write_tables(
     contrast = next((each.contrast for each in analyses), None)
     classes = {"Classes": contrast and list(contrast.classes)}
     embeddings = {
-        each.series.name: {"Method": each.embedding.method, "Silhouette": each.embedding.silhouette}
+        each.result_set.name: {
+            "Method": each.embedding.method,
+            "Silhouette": each.embedding.silhouette,
+        }
         for each in analyses
         if each.embedding
     }
@@ -77,10 +80,10 @@ def write_maps(folder: Path, analyses: Sequence[Analysis]) -> None:
     outdated = set(folder.glob(f"{MNI}_desc-*_group-*_statmap.nii.gz"))
     for each in analyses:
         for group, values in each.maps.items():
-            path = folder / f"{MNI}_desc-{each.series.name}_group-{group}_statmap.nii.gz"
+            path = folder / f"{MNI}_desc-{each.result_set.name}_group-{group}_statmap.nii.gz"
             metadata = {
                 "Description": f"{maps.title(group, each.contrast)}. {MAP_MEANING}",
-                "ModelSha256": each.series.version.sha256,
+                "ModelSha256": each.result_set.version.sha256,
             }
             write_image(path, torch.from_numpy(values), metadata)
             outdated.discard(path)

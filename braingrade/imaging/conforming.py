@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from braingrade.compute import quantiles
-from braingrade.errors import UnusableScanError
 from braingrade.imaging.filters import gaussian
 from braingrade.imaging.geometry import Volume, every
 from braingrade.imaging.resampling import resample, shrink
+from braingrade.runtime.devices import quantiles
+from braingrade.runtime.errors import UnusableScanError
 
 FINEST_MM = 0.8  # finer voxels add time, and nothing that a 1 mm grid can hold
 

@@ -4,8 +4,8 @@ import itertools
 
 import torch
 
-from braingrade.compute import quantiles
 from braingrade.imaging.filters import SPATIAL_AXES, convolve, convolve_axis
+from braingrade.runtime.devices import quantiles
 
 # Half of the 18 face and edge neighbours: a pair of voxels shares one weight.
 OFFSETS = [

@@ -7,12 +7,12 @@ from importlib.metadata import distribution
 import numpy as np
 import torch
 
-from braingrade.compute import quantiles
-from braingrade.errors import UnusableScanError
 from braingrade.imaging.components import largest_solid
 from braingrade.imaging.filters import dilate
 from braingrade.imaging.geometry import Affine, Grid, Volume, bounding_box
 from braingrade.imaging.resampling import resample, shrink
+from braingrade.runtime.devices import quantiles
+from braingrade.runtime.errors import UnusableScanError
 
 NETWORK_SHAPE = (128, 128, 128)
 # Template space, with room for the scalp: the view that the network knows best.

@@ -5,7 +5,6 @@ from typing import Literal
 
 import torch
 
-from braingrade.errors import UnusableScanError
 from braingrade.imaging.conforming import conform
 from braingrade.imaging.denoising import denoise, estimate_noise
 from braingrade.imaging.filters import dilate
@@ -21,6 +20,7 @@ from braingrade.imaging.masking import (
 from braingrade.imaging.registration import register_finely, register_roughly
 from braingrade.imaging.resampling import resample
 from braingrade.imaging.template import template_brain
+from braingrade.runtime.errors import UnusableScanError
 
 MAX_INTENSITY = 2000  # eight times white matter
 MIN_BRAIN_VOXELS = 20_000

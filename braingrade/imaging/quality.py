@@ -5,7 +5,6 @@ from functools import cache
 import numpy as np
 import torch
 
-from braingrade.compute import quantiles
 from braingrade.imaging.denoising import estimate_noise
 from braingrade.imaging.filters import erode, gaussian, halve
 from braingrade.imaging.geometry import (
@@ -21,7 +20,8 @@ from braingrade.imaging.preprocessing import Evidence, Preprocessed
 from braingrade.imaging.reading import Image
 from braingrade.imaging.registration import register_finely, register_roughly
 from braingrade.imaging.template import template
-from braingrade.verdict import Limit, Verdict, judge
+from braingrade.imaging.verdict import Limit, Verdict, judge
+from braingrade.runtime.devices import quantiles
 
 HEADER_LIMITS = [
     Limit("LargestVoxelMm", "resolution", "voxels are {:.1f} mm long", high=3.01, warn_high=1.6),

@@ -15,9 +15,9 @@ from nibabel.openers import ImageOpener
 from nibabel.spatialimages import HeaderDataError
 from numpy.typing import NDArray
 
-from braingrade.errors import UnusableScanError
-from braingrade.files import file_sha256
 from braingrade.imaging.geometry import Affine, Grid, Volume
+from braingrade.runtime.errors import UnusableScanError
+from braingrade.runtime.files import file_sha256
 
 MAX_VOXELS = 800**3  # a whole head at 0.4 mm has about 640**3
 MAX_FIELD_OF_VIEW_MM = 1000

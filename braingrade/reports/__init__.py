@@ -1,1 +1,1 @@
-"""Pages that work offline: pictures of slices, charts, and their HTML templates."""
+"""A toolkit for pages that work offline: pictures of slices, charts, and HTML templates."""

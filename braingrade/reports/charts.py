@@ -18,7 +18,7 @@ MAX_TICKS = 6
 
 
 @dataclass(frozen=True)
-class Series:
+class Trace:
     kind: Literal["line", "dashed", "area", "points"]
     x: ArrayLike
     y: ArrayLike
@@ -58,16 +58,16 @@ class Chart:
     title: str
     x_label: str
     y_label: str
-    series: Sequence[Series]
+    traces: Sequence[Trace]
 
     @cached_property
     def x(self) -> Axis:
-        return Axis.around([each.x for each in self.series], LEFT, RIGHT)
+        return Axis.around([each.x for each in self.traces], LEFT, RIGHT)
 
     @cached_property
     def y(self) -> Axis:
-        return Axis.around([each.y for each in self.series], BOTTOM, TOP)
+        return Axis.around([each.y for each in self.traces], BOTTOM, TOP)
 
-    def points(self, series: Series) -> list[list[float]]:
-        placed = np.stack([self.x.place(series.x), self.y.place(series.y)], 1)
+    def points(self, trace: Trace) -> list[list[float]]:
+        placed = np.stack([self.x.place(trace.x), self.y.place(trace.y)], 1)
         return [list(point) for point in placed[np.isfinite(placed).all(1)].tolist()]

@@ -7,9 +7,9 @@ import torch
 import torch.nn.functional as F
 from torch import nn
 
-from braingrade.compute import channels_last
 from braingrade.imaging.geometry import Grid, grid_points, transform_points
 from braingrade.imaging.intensity import WHITE
+from braingrade.runtime.devices import channels_last
 from braingrade.segmentation.labels import CLASS_COUNT
 
 WAVELENGTHS_MM = (320.0, 160.0, 80.0, 40.0)

@@ -8,8 +8,8 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from braingrade.errors import BundleError, CohortError
-from braingrade.files import write_bytes
+from braingrade.runtime.errors import BundleError, CohortError
+from braingrade.runtime.files import write_bytes
 
 Floats = NDArray[np.float64]
 FORMAT_VERSION = 1

@@ -7,7 +7,6 @@ import numpy as np
 import torch
 import torch.nn.functional as F
 
-from braingrade.compute import Batching, reduced_precision
 from braingrade.imaging.components import largest_solid
 from braingrade.imaging.filters import dilate, erode, halve
 from braingrade.imaging.geometry import (
@@ -20,6 +19,7 @@ from braingrade.imaging.geometry import (
 )
 from braingrade.imaging.resampling import carry, sample
 from braingrade.imaging.template import template_brain
+from braingrade.runtime.devices import Batching, reduced_precision
 from braingrade.segmentation.labels import CLASS_COUNT, to_labels
 from braingrade.segmentation.network import SIZE_MULTIPLE, SegmentationNetwork
 

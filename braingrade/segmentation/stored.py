@@ -6,8 +6,8 @@ from pathlib import Path
 
 import torch
 
+from braingrade.runtime.weights import load_tensors, save_tensors
 from braingrade.segmentation.network import SegmentationNetwork
-from braingrade.weights import load_tensors, save_tensors
 
 
 @dataclass(frozen=True)

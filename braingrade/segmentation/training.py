@@ -9,8 +9,8 @@ import torch
 import torch.nn.functional as F
 from torch import nn
 
-from braingrade.compute import reduced_precision
-from braingrade.optimising import MuonWithAdam, warm_then_decay
+from braingrade.runtime.devices import reduced_precision
+from braingrade.runtime.optimisers import MuonWithAdam, warm_then_decay
 from braingrade.segmentation.examples import Crop, LabelledHead, draw_crop
 from braingrade.segmentation.network import SegmentationNetwork
 

@@ -5,8 +5,8 @@ import torch
 from numpy.typing import NDArray
 
 from braingrade.imaging.filters import dilate
+from braingrade.imaging.verdict import Limit, Verdict, judge
 from braingrade.segmentation.labels import LABELS, NAMES, OTHER_INTRACRANIAL, count_voxels
-from braingrade.verdict import Limit, Verdict, judge
 
 Floats = NDArray[np.float64]
 MAX_SHARE_AT_EDGE = 0.005

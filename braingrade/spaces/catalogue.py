@@ -8,8 +8,9 @@ from pathlib import Path
 
 from platformdirs import user_cache_dir
 
-from braingrade.errors import SettingsError
-from braingrade.scan import LABEL_SET, SPACE
+from braingrade.derivatives.names import LABEL_SET
+from braingrade.imaging.working_space import SPACE
+from braingrade.runtime.errors import SettingsError
 
 ALWAYS_WRITTEN = {SPACE, "T1w", "anat"}
 USUAL_TEMPLATE = "MNI152NLin2009cAsym"

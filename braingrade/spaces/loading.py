@@ -8,18 +8,17 @@ import numpy as np
 import torch
 
 from braingrade import __version__
-from braingrade.bundles import checksum_of
+from braingrade.derivatives.freshness import is_current
 from braingrade.derivatives.names import TRANSFORMS, sidecar
-from braingrade.derivatives.records import is_current
-from braingrade.errors import SettingsError, UnusableScanError
-from braingrade.files import hash_of, write_bytes, write_json
 from braingrade.imaging.geometry import WORKING_GRID, Affine, Volume
 from braingrade.imaging.itk import itk_affine_bytes, read_itk_affine
 from braingrade.imaging.preprocessing import preprocess
 from braingrade.imaging.quality import check_image
 from braingrade.imaging.reading import read_image
 from braingrade.imaging.resampling import resample
-from braingrade.scan import SPACE
+from braingrade.imaging.working_space import SPACE
+from braingrade.runtime.errors import SettingsError, UnusableScanError
+from braingrade.runtime.files import checksum_of, hash_of, write_bytes, write_json
 from braingrade.spaces.catalogue import Atlas
 from braingrade.spaces.parcel_names import parcel_names
 

@@ -2,8 +2,8 @@
 
 from pathlib import Path
 
-from braingrade.cohort.tables import Conflict, read_table
-from braingrade.errors import TableError
+from braingrade.cohort.table_reading import Conflict, read_table
+from braingrade.runtime.errors import TableError
 
 BACKGROUNDS = {"background", "unknown", "none", "unlabeled", "unlabelled", "???"}
 

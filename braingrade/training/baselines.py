@@ -6,14 +6,14 @@ import numpy as np
 import torch
 from sklearn.svm import SVC
 
-from braingrade.bundles import AGE_ALONE
 from braingrade.cohort.calibration import Floats
 from braingrade.cohort.sample import Rows, Sample
 from braingrade.cohort.scorers import Scorer, age_alone, logistic, out_of_fold
 from braingrade.cohort.splits import Split
-from braingrade.features.coarse import CoarseInput
 from braingrade.imaging.geometry import every
-from braingrade.models import Tensors
+from braingrade.methods.bundles import AGE_ALONE
+from braingrade.methods.inputs.coarse import CoarseInput
+from braingrade.methods.protocol import Tensors
 from braingrade.training.study import Study
 
 BLOCK = 128  # scans in memory at once

@@ -4,9 +4,9 @@ from collections.abc import Sequence
 
 import pandas as pd
 
-from braingrade.bundles import Manifest
-from braingrade.methods import METHODS
-from braingrade.reports.figures import interval
+from braingrade.methods.bundles import Manifest
+from braingrade.methods.registry import METHODS
+from braingrade.reports.numbers import interval
 
 HEADINGS = {
     "auc": "AUC",
@@ -30,7 +30,8 @@ def model_card(
             "the held-out people. Brackets are 95% intervals from resampling people; `metrics.tsv` "
             f"has more.\n\n{metrics_markdown(pd.DataFrame(manifest.metrics))}"
         )
-    results += f"\n\n{extras}" * bool(extras)
+    if extras:
+        results += f"\n\n{extras}"
     limits = [
         "For research use only. It is not a medical device.",
         "The figures describe this cohort. Test the model before you use it with other scanners.",

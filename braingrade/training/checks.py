@@ -2,20 +2,21 @@
 
 import re
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pandas as pd
 from scipy import stats
 
-from braingrade import __version__, bundles
-from braingrade.cohort.labels import LabelledScan
+from braingrade import __version__
+from braingrade.cohort.classes import LabelledScan
 from braingrade.cohort.sample import Sample
 from braingrade.cohort.splits import Split, site_folds, stratified_folds
-from braingrade.errors import CohortError, SettingsError
-from braingrade.files import hash_of, read_json
+from braingrade.derivatives.records import PreprocessingRecord
+from braingrade.methods import bundles
+from braingrade.runtime.errors import CohortError, SettingsError
+from braingrade.runtime.files import hash_of
 from braingrade.training.config import TrainingConfig
 
 MIN_PER_CLASS = 8  # on the training side of every fold
@@ -70,7 +71,7 @@ def check_model_folder(model_out: Path, request: str) -> None:
     if not model_out.exists():
         return
     if (model_out / bundles.MANIFEST).exists():
-        if read_json(model_out / bundles.MANIFEST).get("request_hash") != request:
+        if bundles.read_manifest(model_out).request_hash != request:
             raise SettingsError(
                 f"{model_out} holds another model. Remove it, or name a new folder."
             )
@@ -80,18 +81,20 @@ def check_model_folder(model_out: Path, request: str) -> None:
         raise SettingsError(f"{model_out} is not an empty folder. Name a new one for the model.")
 
 
-def check_same_images(model_out: Path, preprocessed: Sequence[Mapping[str, Any]]) -> None:
+def check_same_images(model_out: Path, preprocessed: Sequence[PreprocessingRecord]) -> None:
     """The same command on other images, or on another recipe's, would replace the model too."""
-    stored = read_json(model_out / bundles.MANIFEST)
-    given = {each["SourceFingerprint"] for each in preprocessed}, preprocessed[0]["Preprocessing"]
-    if stored and (set(stored["fingerprints"]), stored["preprocessing"][0]) != given:
+    if not (model_out / bundles.MANIFEST).exists():
+        return
+    stored = bundles.read_manifest(model_out)
+    given = {each.source_fingerprint for each in preprocessed}, preprocessed[0].preprocessing
+    if (set(stored.fingerprints), stored.preprocessing[0]) != given:
         raise SettingsError(
             f"{model_out} holds a model of other images. Remove it, or name a new folder."
         )
 
 
-def check_one_recipe(preprocessed: Sequence[Mapping[str, Any]]) -> None:
-    if len({each["Preprocessing"] for each in preprocessed}) > 1:
+def check_one_recipe(preprocessed: Sequence[PreprocessingRecord]) -> None:
+    if len({each.preprocessing for each in preprocessed}) > 1:
         raise CohortError(
             "The derivatives mix the fast and ants recipes. Choose one with --preproc."
         )
@@ -135,5 +138,5 @@ def _require(sample: Sample, needed: int, where: str) -> None:
 
 
 def _require_ages(sample: Sample, config: TrainingConfig) -> None:
-    if getattr(config.settings, "features", None) == ("age",):
+    if config.settings.needs_age:
         _require(sample[~np.isnan(sample.age)], MIN_PER_CLASS, "the part with a known age")

@@ -5,10 +5,11 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Literal
 
-from braingrade.errors import SettingsError
-from braingrade.files import file_sha256
-from braingrade.methods import METHODS
-from braingrade.settings import require_at_least, updated
+from braingrade.methods.protocol import Settings
+from braingrade.methods.registry import DEFAULT_METHOD, METHODS
+from braingrade.runtime.errors import SettingsError
+from braingrade.runtime.files import file_sha256
+from braingrade.runtime.overrides import require_at_least, updated
 
 MIN_REPEATS = 5  # with fewer, a one-sided Wilcoxon test cannot reach 0.05
 
@@ -37,8 +38,8 @@ class Checkpoint:
 
 @dataclass(frozen=True)
 class TrainingConfig:
-    method: str = "grading"
-    settings: Any = METHODS["grading"].presets["default"]
+    method: str = DEFAULT_METHOD
+    settings: Settings = METHODS[DEFAULT_METHOD].presets["default"]
     evaluation: Evaluation = field(default_factory=Evaluation)
     seed: int = 0
     checkpoint: Checkpoint | None = None  # from which the explainer starts
@@ -47,7 +48,7 @@ class TrainingConfig:
 def load_config(
     path: str | Path | None = None,
     *,
-    method: str = "grading",
+    method: str = DEFAULT_METHOD,
     preset: str = "default",
     seed: int = 0,
     explainer_weights: str | Path | None = None,
@@ -63,18 +64,18 @@ def load_config(
     how = {k: overrides.pop(k) for k in list(overrides) if k in Evaluation.__annotations__}
     settings = updated(METHODS[method].presets[preset], tables.get(method, {}) | overrides)
     evaluation = updated(Evaluation(), tables.get("evaluation", {}) | how)
-    if evaluation.compare and method != "grading":
-        raise SettingsError("Only Deep Grading has graph variants to compare.")
+    if evaluation.compare and not METHODS[method].has_variants:
+        able = " or ".join(each.title for each in METHODS.values() if each.has_variants)
+        raise SettingsError(f"Only {able} has variants to compare.")
     config = TrainingConfig(method, settings, evaluation, seed)
     return _starting_from(Path(explainer_weights), config) if explainer_weights else config
 
 
 def _starting_from(path: Path, config: TrainingConfig) -> TrainingConfig:
-    if config.method != "patchnet" or config.settings.selection != "shapley":
-        raise SettingsError("Only sMRI-PatchNet with Shapley selection has an explainer.")
-    from braingrade.patchnet.checkpoints import read_checkpoint
-
-    settings = updated(config.settings, read_checkpoint(path)[0])
+    if (fit_checkpoint := METHODS[config.method].fit_checkpoint) is None:
+        able = " or ".join(each.title for each in METHODS.values() if each.fit_checkpoint)
+        raise SettingsError(f"Only {able} has an explainer.")
+    settings = fit_checkpoint(config.settings, path)
     checkpoint = Checkpoint(path.absolute(), file_sha256(path))
     return replace(config, settings=settings, checkpoint=checkpoint)
 

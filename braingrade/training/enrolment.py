@@ -6,18 +6,18 @@ from pathlib import Path
 
 import torch
 
-from braingrade.cohort.labels import LabelledScan, sample_of
-from braingrade.coverage import MAX_MISSING_SHARE, common_coverage, missing_share
+from braingrade.cohort.classes import LabelledScan, sample_of
 from braingrade.derivatives.images import read_working_image
 from braingrade.derivatives.names import ScanFiles
-from braingrade.derivatives.records import passed_qc, record
-from braingrade.errors import CohortError
-from braingrade.files import hash_of
+from braingrade.derivatives.records import PreprocessingRecord, SegmentationRecord, passed_qc
 from braingrade.imaging.template import template_brain
+from braingrade.methods.inputs.coverage import MAX_MISSING_SHARE, common_coverage, missing_share
+from braingrade.runtime.errors import CohortError
+from braingrade.runtime.files import hash_of
+from braingrade.runtime.weights import save_mask
 from braingrade.training.checks import check_one_recipe
 from braingrade.training.config import TrainingConfig
 from braingrade.training.study import Study
-from braingrade.weights import save_mask
 
 MIN_COVERED_BRAIN_MM3 = 50_000
 logger = logging.getLogger(__name__)
@@ -44,10 +44,10 @@ def enrol(
     if not kept or int((coverage & template_brain()).sum()) < MIN_COVERED_BRAIN_MM3:
         raise CohortError("No scan is usable, or the scans have next to no brain in common.")
     files = [ScanFiles.of(out_dir, item.scan) for item in kept]
-    records = [record(each.of_preprocessing()) for each in files]
+    records = [PreprocessingRecord.load(each) for each in files]
     check_one_recipe(records)
-    sample = sample_of(kept, [stored["SourceFingerprint"] for stored in records])
-    keys = [record(each.of_segmentation())["InputHash"] for each in files]
+    sample = sample_of(kept, [stored.source_fingerprint for stored in records])
+    keys = [SegmentationRecord.load(each).input_hash for each in files]
     coverage_path = work_dir / hash_of(coverage.numpy().tobytes().hex()) / "coverage.safetensors"
     save_mask(coverage_path, coverage)
     return Study(kept, sample, keys, out_dir, coverage_path, config, device)

@@ -1,1 +1,0 @@
-"""Deep Grading: U-Nets grade patches, and a classifier reads the structures' grades."""

@@ -1,0 +1,59 @@
+"""Every scan's rows in one table each. Failed and excluded scans are in them too."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+
+from braingrade.derivatives.columns import PREDICTION_COLUMNS, QC_MEASURES
+from braingrade.group.results import VOLUME_COLUMNS, ModelResult, ScanResult, identities
+from braingrade.segmentation.labels import LABELS, NAMES
+
+WORST_FIRST = {"fail": 0, "warn": 1, "pass": 2}
+
+
+def predictions_table(results: Sequence[ScanResult]) -> pd.DataFrame:
+    rows = [
+        result.scan.identity | row
+        for result in results
+        for row in [model.row for model in result.models] or [{"qc": result.qc.status}]
+    ]
+    return pd.DataFrame(rows, columns=[*results[0].scan.identity, *PREDICTION_COLUMNS])
+
+
+def qc_table(results: Sequence[ScanResult]) -> pd.DataFrame:
+    """Worst first: by verdict, then by the number of reasons, then by the registration's fit."""
+    verdicts = [result.qc for result in results]
+    table = identities(results).assign(
+        status=[verdict.status for verdict in verdicts],
+        reasons=["; ".join(verdict.reasons) for verdict in verdicts],
+        excluded=[str(result.excluded).lower() for result in results],
+    )
+    table = table.join(
+        pd.DataFrame([v.measures for v in verdicts], columns=list(QC_MEASURES), dtype=float)
+    )
+    reasons = [-len(verdict.reasons) for verdict in verdicts]
+    fit = table["TemplateCorrelation"].fillna(-1)
+    return table.iloc[np.lexsort((fit, reasons, table["status"].map(WORST_FIRST)))]
+
+
+def structures_table(results: Sequence[ScanResult]) -> pd.DataFrame:
+    """A row for each scan, structure and grading model."""
+    heads, values = [], []
+    for result in results:
+        graded: list[ModelResult | None] = [m for m in result.models if m.grades is not None]
+        for model in graded or [None]:
+            row = {} if model is None else model.row
+            named = {name: row.get(name) for name in ("model", "model_sha256")}
+            heads.append(result.scan.identity | {"qc": result.qc.status} | named)
+            values.append(block := np.full((len(LABELS), 5), np.nan))
+            if result.volumes is not None:
+                block[:, :3] = result.volumes
+            if model is not None:
+                block[:, 3:] = model.grades
+    table = pd.DataFrame(heads).astype("category")
+    table = table.iloc[table.index.repeat(len(LABELS))].reset_index(drop=True)
+    table["index"] = np.tile(LABELS, len(heads))
+    table["name"] = table["index"].map(NAMES).astype("category")
+    table[[*VOLUME_COLUMNS, "grade", "coverage"]] = np.concatenate(values)
+    return table

@@ -1,0 +1,1 @@
+"""Deep Grading's second step: a classifier reads the graph of the structures' grades."""

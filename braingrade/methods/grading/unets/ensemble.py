@@ -1,0 +1,50 @@
+"""What every kind of ensemble does: grade its patches, and fuse them by accuracy."""
+
+from abc import ABC, abstractmethod
+
+import torch
+from torch import nn
+
+from braingrade.imaging.geometry import every
+from braingrade.imaging.resampling import double
+from braingrade.methods.grading.settings import GradingSettings
+from braingrade.methods.grading.unets.patches import PatchGrid
+from braingrade.methods.inputs.coarse import CoarseInput
+
+MIN_WEIGHT = 1e-3  # so that a voxel under useless networks alone still has a grade
+
+
+class Ensemble(nn.Module, ABC):
+    """One network for each covered location of the patch grid."""
+
+    alpha: torch.Tensor  # (L,) each location's balanced accuracy on its validation people
+
+    def __init__(self, settings: GradingSettings, coverage: torch.Tensor, step: int) -> None:
+        super().__init__()
+        self.settings = settings
+        self.grid = PatchGrid(settings.locations_per_axis, step)
+        self.locations = self.grid.covered(every(coverage, step))
+        self.register_buffer("alpha", torch.ones(len(self.locations)))
+
+    @abstractmethod
+    def grade_patches(self, scan: CoarseInput) -> torch.Tensor:
+        """Grades ``(L, x, y, z)`` from -1 to 1."""
+
+    @torch.no_grad()
+    def grade(self, scan: CoarseInput) -> torch.Tensor:
+        """The fused map at 2 mm."""
+        power = self.settings.alpha_power if self.settings.fusion == "weighted" else 0
+        weights = self.alpha.clamp(min=MIN_WEIGHT) ** power
+        fused = self.grid.fuse(self.grade_patches(scan), self.locations, weights)
+        return fused if self.grid.step == 2 else double(fused)
+
+
+def mean_inside(patches: torch.Tensor, cavity: torch.Tensor) -> torch.Tensor:
+    """The mean grade of each patch ``(..., x, y, z)`` inside the cavity."""
+    return (patches * cavity).sum((-3, -2, -1)) / cavity.sum((-3, -2, -1)).clamp(min=1e-6)
+
+
+def sign_accuracy(mean_grades: torch.Tensor, is_patient: torch.Tensor) -> torch.Tensor:
+    """Balanced accuracy of calling patients by the sign of their mean grades ``(N, ...)``."""
+    called = (mean_grades > 0).float()
+    return (called[is_patient].mean(0) + 1 - called[~is_patient].mean(0)) / 2

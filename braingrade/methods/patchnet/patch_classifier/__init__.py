@@ -1,0 +1,1 @@
+"""sMRI-PatchNet's second step: a network reads the chosen cells."""

@@ -1,0 +1,35 @@
+"""From each cell's importance to the chosen cells, and the t-test that the paper compares with."""
+
+from collections.abc import Iterable
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from scipy.stats import ttest_ind
+
+from braingrade.methods.patchnet.patch_selection.cells import Cells
+from braingrade.runtime.errors import SettingsError
+
+
+def covered_cells(cells: Cells, coverage: torch.Tensor, needed: int) -> torch.Tensor:
+    """The cells that hold a covered voxel, the fullest first."""
+    voxels = cells.totals(coverage)
+    if (count := int(voxels.count_nonzero())) < needed:
+        raise SettingsError(
+            f"patch_count is {needed}, but only {count} cells of {cells.size} mm hold any of the "
+            "covered brain. Ask for fewer or smaller patches."
+        )
+    return voxels.argsort(descending=True, stable=True)[:count]
+
+
+def top_cells(importance: torch.Tensor, candidates: torch.Tensor, count: int) -> torch.Tensor:
+    return candidates[importance[candidates].argsort(descending=True, stable=True)[:count]]
+
+
+def t_statistics(features: Iterable[torch.Tensor], is_patient: NDArray[np.bool_]) -> torch.Tensor:
+    """Each cell's largest absolute t over each scan's features ``(kinds, cells)``."""
+    values = torch.stack(list(features)).numpy()
+    varies = values.std(0) > 1e-6
+    t = np.zeros(varies.shape)
+    t[varies] = ttest_ind(values[is_patient][:, varies], values[~is_patient][:, varies]).statistic
+    return torch.from_numpy(np.abs(t).max(0))

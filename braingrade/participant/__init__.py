@@ -1,0 +1,1 @@
+"""The participant level: one scan's stages, and its page."""

@@ -1,0 +1,141 @@
+"""What is asked for a scan, and what came of it."""
+
+from __future__ import annotations
+
+import dataclasses
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from braingrade.cohort.scan import Scan
+from braingrade.derivatives.dataset import dataset_link
+from braingrade.derivatives.names import ScanFiles
+from braingrade.derivatives.records import Recipe
+from braingrade.imaging.verdict import Verdict
+from braingrade.methods.bundles import DEFAULT_MODEL, Bundle, open_bundle
+from braingrade.methods.loading import bundle_settings
+from braingrade.methods.registry import METHODS
+from braingrade.runtime.errors import SettingsError
+from braingrade.runtime.files import hash_of
+from braingrade.spaces.catalogue import ALWAYS_WRITTEN, Atlas, Space, find_atlas, find_space
+
+
+@dataclass(frozen=True)
+class Options:
+    """How scans are processed."""
+
+    models: tuple[str | Path, ...] = (DEFAULT_MODEL,)  # none: stop after the volumes
+    preproc: Recipe | None = None  # by default that of earlier results, or of the models
+    prevalence: float = 0.5
+    segmentation: Path | None = None  # a folder with another program's labels
+    norms: Path | None = None  # by default those of IXI
+    device: str = "auto"
+    output_spaces: tuple[str | Space, ...] = ()  # TemplateFlow's, for the maps
+    atlases: tuple[str | Atlas, ...] = ()  # TemplateFlow's, for the grades
+
+    @property
+    def found_spaces(self) -> list[Space]:
+        wanted = (space for space in self.output_spaces if space not in ALWAYS_WRITTEN)
+        return [find_space(space) if isinstance(space, str) else space for space in wanted]
+
+    @property
+    def found_atlases(self) -> list[Atlas]:
+        return [find_atlas(atlas) if isinstance(atlas, str) else atlas for atlas in self.atlases]
+
+    def recipe(self, earlier: str | None = None) -> Any:
+        """Unless one is chosen, keep earlier preprocessing that the models allow."""
+        allowed = [open_bundle(model).manifest.preprocessing for model in self.models]
+        if self.preproc is None and earlier and all(earlier in each for each in allowed):
+            return earlier
+        return self.preproc or (allowed[0][0] if allowed else "fast")
+
+    def without_models(self) -> Options:
+        """For preprocessing alone, by the recipe that the models will need."""
+        needed = self.recipe() if self.recipe("fast") == self.recipe("ants") else None
+        return dataclasses.replace(self, models=(), preproc=needed)
+
+    def resolve(self) -> Options:
+        """Check the models against each other and the options, and make paths absolute."""
+        if not 0 < self.prevalence < 1:
+            raise SettingsError(f"The prevalence must lie between 0 and 1, not {self.prevalence}.")
+        bundles = list(dict.fromkeys(map(open_bundle, self.models)))
+        names = [bundle.manifest.name for bundle in bundles]
+        recipe = self.recipe()
+        for bundle, name in zip(bundles, names, strict=True):
+            bundle_settings(bundle)
+            if names.count(name) > 1:
+                raise SettingsError(f"Two models are named {name}; their outputs would collide.")
+            if recipe not in bundle.manifest.preprocessing:
+                raise SettingsError(
+                    f"{name} was trained on {bundle.manifest.preprocessing[0]!r} preprocessing, "
+                    f"and has not been shown to agree with {recipe!r}."
+                )
+        atlases = tuple(dict.fromkeys(self.found_atlases))
+        if (
+            atlases
+            and bundles
+            and all(METHODS[b.manifest.method].table != "grades" for b in bundles)
+        ):
+            raise SettingsError(f"An atlas averages grades, and {names[0]} gives none.")
+        if len({atlas.label for atlas in atlases}) < len(atlases):
+            raise SettingsError(
+                "One atlas is given twice, in two forms; their outputs would collide."
+            )
+        return dataclasses.replace(
+            self,
+            output_spaces=tuple(self.found_spaces),
+            atlases=atlases,
+            models=tuple(bundle.folder for bundle in bundles),
+            segmentation=self.segmentation and Path(self.segmentation).absolute(),
+            norms=self.norms and Path(self.norms).absolute(),
+        )
+
+
+@dataclass(frozen=True)
+class Job:
+    scan: Scan
+    out_dir: Path
+    options: Options  # resolved
+
+    @property
+    def files(self) -> ScanFiles:
+        return ScanFiles.of(self.out_dir, self.scan)
+
+    @property
+    def bundles(self) -> list[Bundle]:
+        return [open_bundle(model) for model in self.options.models]
+
+    @property
+    def source_uris(self) -> list[str]:
+        return [f"bids:{dataset_link(self.scan.dataset)}:{self.scan.source}"]
+
+    @property
+    def sources(self) -> dict[str, object]:
+        """The least that a sidecar says."""
+        return {"Sources": self.source_uris}
+
+    def scan_hash(self, progress: Progress) -> str:
+        """Of all that a model is given: the derivatives and the age."""
+        return hash_of(progress.input_hash, self.scan.age, self.scan.age_problem)
+
+
+@dataclass(frozen=True)
+class Progress:
+    """What one stage hands to the next; the images themselves are in the derivatives."""
+
+    verdict: Verdict = dataclasses.field(default_factory=Verdict)
+    input_hash: str = ""
+    computed: bool = True  # False while everything was found done
+    keep_earlier: bool = False  # the failure does not show that earlier results are wrong
+    predictions: list[dict[str, Any]] = dataclasses.field(default_factory=list)
+
+    def outcome(self, scan: Scan) -> Outcome:
+        return Outcome(scan, self.verdict, self.predictions, self.computed)
+
+
+@dataclass(frozen=True)
+class Outcome:
+    scan: Scan
+    verdict: Verdict
+    predictions: list[dict[str, Any]]  # the rows of its predictions table
+    computed: bool

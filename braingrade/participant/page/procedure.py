@@ -1,0 +1,92 @@
+"""The methods paragraph and the citations for what was really done to a scan."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from braingrade import __version__
+from braingrade.derivatives.records import ModelRecord, PreprocessingRecord
+from braingrade.methods.registry import METHODS
+from braingrade.runtime.files import hash_of
+from braingrade.segmentation.given_labels import EXTERNAL
+
+REFERENCES = {
+    "Avants et al. 2011": "A reproducible evaluation of ANTs similarity metric performance in "
+    "brain image registration. NeuroImage 54. doi:10.1016/j.neuroimage.2010.09.025",
+    "Fisch et al. 2024": "deepbet: Fast brain extraction of T1-weighted MRI using convolutional "
+    "neural networks. Computers in Biology and Medicine 179. doi:10.1016/j.compbiomed.2024.108845",
+    "Fonov et al. 2011": "Unbiased average age-appropriate atlases for pediatric studies. "
+    "NeuroImage 54. doi:10.1016/j.neuroimage.2010.07.033",
+    "Manjón et al. 2010": "Adaptive non-local means denoising of MR images with spatially varying "
+    "noise levels. Journal of Magnetic Resonance Imaging 31. doi:10.1002/jmri.22003",
+    "Marcus et al. 2007": "Open Access Series of Imaging Studies (OASIS): cross-sectional MRI data "
+    "in young, middle aged, nondemented, and demented older adults. Journal of Cognitive "
+    "Neuroscience 19. doi:10.1162/jocn.2007.19.9.1498",
+    "Tustison et al. 2010": "N4ITK: improved N3 bias correction. IEEE Transactions on Medical "
+    "Imaging 29. doi:10.1109/TMI.2010.2046908",
+} | {who: what for method in METHODS.values() for who, what in method.references.items()}
+_SPACE = "the MNI152NLin2009aSym template (Fonov et al. 2011)"
+_MASKED = "The brain was located with deepbet (Fisch et al. 2024)."
+_CORRECTED = (
+    "denoised with non-local means, and corrected for bias with a three-tissue mixture model."
+)
+PREPROCESSING = {
+    "fast": f"{_MASKED} Images were affinely registered to {_SPACE}, {_CORRECTED}",
+    "ants": f"{_MASKED} With ANTs, images were denoised (Manjón et al. 2010), corrected for bias "
+    f"with N4 (Tustison et al. 2010), and affinely registered (Avants et al. 2011) to {_SPACE}.",
+    "registered": f"Images came already aligned to {_SPACE}. They were {_CORRECTED}",
+}
+OWN_LABELS = (
+    "A U-Net, trained on model-labelled images of the IXI dataset, labelled the intracranial "
+    "cavity and 132 BrainCOLOR structures."
+)
+GIVEN_LABELS = "The 132 BrainCOLOR structures came from another program, which should be cited too."
+EXPORTS = (
+    "Other templates and atlases came from TemplateFlow, and should be cited too. They were "
+    "aligned with an affine, and values carried by nearest neighbour."
+)
+OASIS = (
+    "Training data were provided by OASIS-1: Cross-Sectional (Marcus et al. 2007), principal "
+    "investigators D. Marcus, R. Buckner, J. Csernansky and J. Morris; grants P50 AG05681, "
+    "P01 AG03991, P01 AG026276, R01 AG021910, P20 MH071616 and U24 RR021382."
+)
+TRAINED_ON_OASIS = {"oasis1grading", "oasis1patchnet"}
+
+
+@dataclass(frozen=True)
+class Procedure:
+    name: str  # tells it from the others in one output folder
+    paragraph: str
+
+    @property
+    def references(self) -> list[str]:
+        return sorted(f"{who}. {what}" for who, what in REFERENCES.items() if who in self.paragraph)
+
+    def markdown(self) -> str:
+        listed = "".join(f"- {reference}\n" for reference in self.references)
+        return f"# Methods\n\n{self.paragraph}\n\n## References\n\n{listed}"
+
+
+def procedure_of(
+    preprocessing: PreprocessingRecord,
+    segmenter: str,
+    models: Mapping[str, ModelRecord],
+    exported: bool,
+) -> Procedure:
+    """From the sidecars of a scan's standardised image and of its models' maps."""
+    recipe = "registered" if preprocessing.source_was_registered else preprocessing.preprocessing
+    given = segmenter == EXTERNAL
+    sentences = [
+        f"T1-weighted images were processed with braingrade {__version__}.",
+        PREPROCESSING[recipe],
+        "Intensities were standardised on grey and white matter.",
+        GIVEN_LABELS if given else OWN_LABELS,
+        *(
+            f"{METHODS[stored.method].procedure}, as adapted in braingrade, using the model "
+            f"{name} (SHA-256 {stored.prediction.model_sha256[:12]}) at an assumed prevalence "
+            f"of {100 * stored.prevalence:g}%."
+            for name, stored in models.items()
+        ),
+        *([EXPORTS] if exported else []),
+        *([OASIS] if TRAINED_ON_OASIS & models.keys() else []),
+    ]
+    return Procedure(f"{recipe}_{hash_of(sentences)[:8]}", " ".join(sentences))

@@ -1,0 +1,122 @@
+"""Label the structures, and measure them."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import torch
+
+from braingrade.derivatives.freshness import discard_if_outdated, is_current
+from braingrade.derivatives.images import read_working_image, write_image
+from braingrade.derivatives.names import ScanFiles
+from braingrade.derivatives.preprocessed import read_preprocessed
+from braingrade.derivatives.records import SegmentationRecord, fields_of
+from braingrade.imaging.geometry import IDENTITY, WORKING_GRID, Grid, Volume
+from braingrade.imaging.preprocessing import Preprocessed
+from braingrade.imaging.reading import source_sha256
+from braingrade.imaging.resampling import carry
+from braingrade.imaging.verdict import Verdict
+from braingrade.participant.job import Job, Progress
+from braingrade.participant.native import native_grid
+from braingrade.runtime.devices import choose_device
+from braingrade.runtime.errors import UnusableScanError
+from braingrade.runtime.files import checksum_of, hash_of
+from braingrade.segmentation import given_labels
+from braingrade.segmentation.labels import count_voxels
+from braingrade.segmentation.segmenter import labels_on, segment, working_labels
+from braingrade.segmentation.shipped import BUNDLED_SEGMENTER
+from braingrade.segmentation.stored import load_segmenter
+from braingrade.segmentation.volumes import check_volumes, shown_whole
+
+STRAY_SHARE = 0.25  # in a slab, less than this of a structure is a stray speck, not all of it
+
+
+@dataclass(frozen=True)
+class _Labels:
+    working: torch.Tensor
+    native: torch.Tensor
+    template_mm3: torch.Tensor
+
+
+def segment_scan(job: Job, before: Progress) -> Progress:
+    if before.verdict.failures:
+        return before
+    stored, folder = SegmentationRecord.find(job.files), job.options.segmentation
+    try:
+        given = folder and given_labels.find_labels(
+            folder, job.scan.stem, registered=job.scan.is_registered
+        )
+        sha256 = source_sha256(given) if given else None
+        # Another program's labels stay when the option is left off, as a recipe does.
+        if stored and is_current(
+            job.files.of_segmentation(), _input_hash(before, sha256 or stored.given_sha256)
+        ):
+            return Progress(before.verdict + stored.quality, stored.input_hash, before.computed)
+        record = _segment(job, given, sha256, _input_hash(before, sha256))
+    except UnusableScanError as error:
+        failed = before.verdict + Verdict(failures=[f"segmentation: {error}"])
+        return Progress(failed, keep_earlier=folder is not None)
+    return Progress(before.verdict + record.quality, record.input_hash)
+
+
+def _input_hash(before: Progress, given_sha256: str | None) -> str:
+    return hash_of(before.input_hash, checksum_of(BUNDLED_SEGMENTER), given_sha256)
+
+
+def model_labels(files: ScanFiles, scan: Preprocessed, segmenter: Path) -> torch.Tensor:
+    """The labels that a model expects: those of its own segmenter, whatever the tables use."""
+    if SegmentationRecord.load(files).segmenter == checksum_of(segmenter):
+        return read_working_image(files.labels).to(scan.image.device)
+    network = load_segmenter(segmenter, scan.image.device).network
+    return working_labels(segment(network, scan.image, scan.coverage, scan.voxel_mm))[0]
+
+
+def _segment(
+    job: Job, given: Path | None, given_sha256: str | None, input_hash: str
+) -> SegmentationRecord:
+    device = choose_device(job.options.device)
+    scan, segmenter = (
+        read_preprocessed(job.files, device),
+        load_segmenter(BUNDLED_SEGMENTER, device),
+    )
+    grid, affine = native_grid(job.scan, scan)
+    found = segment(segmenter.network, scan.image, scan.coverage, scan.voxel_mm)
+    working, volumes = working_labels(found)
+    if not working.any():
+        raise UnusableScanError("No structure was found.")
+    labels = _Labels(working, labels_on(found, working, grid), volumes)
+    if given:
+        labels = _replace(labels, given_labels.read_labels(given), scan, grid)
+    scale = None if scan.to_native is None else float(np.linalg.det(scan.to_native))
+    verdict = Verdict()
+    if job.scan.coverage_path is None:
+        verdict = check_volumes(labels.template_mm3.numpy(), segmenter.typical_mm3.numpy(), scale)
+    discard_if_outdated(
+        job.files, job.files.of_segmentation(), input_hash, job.files.of_preprocessing()
+    )
+    whole = shown_whole(labels.working, scan.coverage, scan.stripped)
+    if job.scan.coverage_path is not None:
+        whole &= (labels.template_mm3 > STRAY_SHARE * segmenter.typical_mm3).numpy()
+    write_image(job.files.cavity, labels.working > 0, job.sources | {"Type": "ROI"})
+    write_image(job.files.native_labels, labels.native, job.sources, affine)
+    record = SegmentationRecord(
+        sources=job.source_uris,
+        segmenter=given_labels.EXTERNAL if given else checksum_of(BUNDLED_SEGMENTER),
+        template_volumes_mm3=labels.template_mm3.numpy().round(2).tolist(),
+        shown_whole=whole.tolist(),
+        native_scale=scale,
+        quality=verdict,
+        given_sha256=given_sha256,
+        input_hash=input_hash,
+    )
+    write_image(job.files.labels, labels.working, fields_of(record))
+    return record
+
+
+def _replace(own: _Labels, given: Volume, scan: Preprocessed, grid: Grid) -> _Labels:
+    to_native = IDENTITY if scan.to_native is None else scan.to_native
+    given_labels.check_alignment(given, to_native, own.working)
+    placed = Volume(given.data.to(own.working), np.linalg.inv(to_native) @ given.affine)
+    native = given_labels.with_cavity(carry(placed, grid), own.native)
+    working = given_labels.with_cavity(carry(placed, WORKING_GRID), own.working) * scan.coverage
+    return _Labels(working.contiguous(), native, count_voxels(native).double() * grid.voxel_mm3)

@@ -1,1 +1,0 @@
-"""sMRI-PatchNet: Shapley values choose cells of the brain, and a network reads them."""

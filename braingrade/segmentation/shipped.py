@@ -1,0 +1,7 @@
+"""Where the bundled segmenter and its norms lie."""
+
+from pathlib import Path
+
+BUNDLED = Path(__file__).parents[1] / "bundled"
+BUNDLED_SEGMENTER = BUNDLED / "segmenter" / "segmenter.safetensors"
+BUNDLED_NORMS = BUNDLED / "segmenter" / "norms.json"

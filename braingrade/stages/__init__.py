@@ -1,1 +1,0 @@
-"""A scan's stages. Each reads the derivatives before it, and skips what is already done."""

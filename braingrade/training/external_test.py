@@ -1,0 +1,117 @@
+"""Test a bundle on another labelled dataset."""
+
+import dataclasses
+import logging
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from braingrade.cohort.classes import LabelledScan, reverses
+from braingrade.cohort.splits import stratified_folds
+from braingrade.derivatives.records import ModelRecord
+from braingrade.derivatives.seen import trained_on
+from braingrade.derivatives.tables import write_table
+from braingrade.methods.bundles import MODEL, Bundle, open_bundle
+from braingrade.participant.job import Options
+from braingrade.runtime.errors import CohortError
+from braingrade.runtime.tasks import Workers
+from braingrade.training import checks, evaluation_tables
+from braingrade.training.baselines import baseline_log_odds
+from braingrade.training.config import TrainingConfig
+from braingrade.training.enrolment import enrol
+from braingrade.training.runners import LocalRunner, Runner, work_folder
+from braingrade.training.study import Study
+
+BASELINE_FOLDS = 5
+logger = logging.getLogger(__name__)
+
+
+def evaluate_model(
+    model: str | Path,
+    scans: Sequence[LabelledScan],
+    out_dir: str | Path,
+    *,
+    classes: tuple[str, str] = ("CN", "AD"),
+    options: Options | None = None,
+    workers: int = 1,
+) -> pd.DataFrame:
+    """Run a model on labelled scans, and return the table of metrics that is also written."""
+    resolved = dataclasses.replace(options or Options(), models=(model,)).resolve()
+    runner = LocalRunner(Workers.sharing_cores(workers, resolved.device))
+    return run_test(scans, classes, Path(out_dir).absolute(), resolved, runner)
+
+
+def run_test(
+    scans: Sequence[LabelledScan],
+    classes: tuple[str, str],
+    out_dir: Path,
+    options: Options,
+    runner: Runner,
+) -> pd.DataFrame:
+    """The order of a test of the one model in ``options``, for the command and for Python."""
+    [bundle] = map(open_bundle, options.models)
+    check_class_order(bundle, classes)
+    runner.process([item.scan for item in scans], out_dir, options)
+    return score_predictions(bundle, scans, out_dir, classes)
+
+
+def check_class_order(bundle: Bundle, classes: Sequence[str]) -> None:
+    """Other classes are fine, as in prognosis. Its own in reverse would invert every figure."""
+    own = bundle.manifest.classes
+    if reverses(classes, own):
+        raise CohortError(
+            f"The classes of {bundle.manifest.name} are {' then '.join(own)}. Keep that order."
+        )
+
+
+def score_predictions(
+    bundle: Bundle, scans: Sequence[LabelledScan], out_dir: Path, classes: tuple[str, str]
+) -> pd.DataFrame:
+    """Score the predictions in ``out_dir``, without anyone whose image the model was trained on.
+
+    A bundle holds no baselines. They are cross-validated in this dataset, which favours them.
+    """
+    config, name = TrainingConfig(), bundle.manifest.name
+    with work_folder(out_dir, None, checks.request_hash(scans, bundle.sha256)) as work:
+        study = enrol(scans, out_dir, work, config, "cpu")
+        own = _probabilities(study, bundle, out_dir)
+        scored = np.flatnonzero(~np.isnan(own))
+        if not all(study.sample[scored].people_per_class()):
+            raise CohortError(
+                f"Nothing to test: {name} was trained on, or gave no probability to, "
+                "everyone in one of the classes."
+            )
+        LocalRunner(Workers()).run(study.preparation(), work)
+        folds = stratified_folds(study.sample[scored], BASELINE_FOLDS, seed=0)
+        baselines = baseline_log_odds(study, [(scored[a], scored[b]) for a, b in folds])
+    probabilities = {MODEL: own} | evaluation_tables.probabilities_of(
+        {k: v.numpy() for k, v in baselines.items()}
+    )
+    folder = (
+        out_dir
+        / evaluation_tables.TRAINING_FOLDER
+        / name
+        / "test-{}-{}".format(*map(checks.alphanumeric, classes))
+    )
+    evaluation_tables.write_predictions(
+        folder / "predictions.tsv", study.scans, classes, probabilities
+    )
+    metrics = evaluation_tables.all_metrics(probabilities, study.sample)
+    write_table(folder / checks.METRICS, metrics, {"ModelSha256": bundle.sha256})
+    return metrics
+
+
+def _probabilities(study: Study, bundle: Bundle, out_dir: Path) -> np.typing.NDArray[np.float64]:
+    name, people = bundle.manifest.name, [item.scan.participant for item in study.scans]
+    records = [ModelRecord.load(study.files(row), name) for row in range(len(study.scans))]
+    values = np.array([record.prediction.probability for record in records], float)
+    trained = trained_on(out_dir, people)
+    known = study.sample.person[[(bundle.sha256, person) in trained for person in people]]
+    seen = np.isin(study.sample.person, known)
+    logger.warning(
+        "%d scans are tested. Left out: %d of people seen in training, %d without a probability.",
+        (~seen & ~np.isnan(values)).sum(), seen.sum(), (~seen & np.isnan(values)).sum(),
+    )  # fmt: skip
+    return np.where(seen, np.nan, values)

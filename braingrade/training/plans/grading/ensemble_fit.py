@@ -1,0 +1,106 @@
+"""The tasks that train one ensemble on part of a fold's people."""
+
+import dataclasses
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+import torch
+
+from braingrade.cohort.sample import Rows
+from braingrade.cohort.splits import balanced_split
+from braingrade.imaging.geometry import every
+from braingrade.methods.grading.settings import CLASSIFIER_SETTINGS, GradingSettings
+from braingrade.methods.grading.unets.ensemble import Ensemble
+from braingrade.methods.grading.unets.patches import PatchGrid
+from braingrade.methods.grading.unets.separate import SeparateEnsemble
+from braingrade.methods.grading.unets.separate_training import train_unet
+from braingrade.methods.grading.unets.shared import SharedEnsemble
+from braingrade.methods.grading.unets.shared_training import train_shared, weigh_locations
+from braingrade.methods.grading.unets.unet import UNet, learned_state
+from braingrade.methods.inputs.coarse import CoarseInput
+from braingrade.methods.protocol import Tensors
+from braingrade.runtime.devices import choose_device
+from braingrade.runtime.tasks import Task
+from braingrade.runtime.weights import load_tensors
+from braingrade.training.folds import Fold
+from braingrade.training.study import PREPARED, Cached
+
+
+@dataclass(frozen=True)
+class EnsembleFit:
+    fold: Fold
+    name: str
+    rows: Rows  # of the study
+    left_out: Rows
+
+    def path(self, part: object) -> Path:
+        """Keyed by what shapes the networks, so that another classifier reuses them."""
+        settings = dataclasses.asdict(self.fold.settings)
+        shaping = {
+            name: value for name, value in settings.items() if name not in CLASSIFIER_SETTINGS
+        }
+        return self.fold.path(f"{self.name}-{part}", shaping)
+
+    def inputs(self, rows: Rows) -> Cached[CoarseInput]:
+        return self.fold.study.inputs(rows, "coarse", CoarseInput)
+
+    def tasks(self) -> list[Task]:
+        settings: GradingSettings = self.fold.settings
+        cost = 0.05 * len(self.rows) * min(settings.epochs, 3 * settings.patience)
+        if settings.networks == "shared":
+            return [self.fold.task(self.path("shared"), self._train_shared, [PREPARED], cost)]
+        grid = PatchGrid(settings.locations_per_axis)
+        locations = grid.covered(every(self.fold.study.coverage(), 2))
+        if settings.networks == "individual":
+            train = partial(self._train_unet, locations, None)
+            return [self.fold.task(self.path("all"), train, [PREPARED], cost * len(locations))]
+        tasks: dict[int, Task] = {}
+        for location, parent in grid.transfer_order(locations).items():
+            after = PREPARED if parent is None else tasks[parent].name
+            train = partial(self._train_unet, [location], parent)
+            tasks[location] = self.fold.task(self.path(location), train, [after], cost)
+        return list(tasks.values())
+
+    def load(self) -> Ensemble:
+        """The trained ensemble, in the precision in which a bundle stores it."""
+        settings, coverage = self.fold.settings, self.fold.study.coverage()
+        if settings.networks == "shared":
+            shared = SharedEnsemble(settings, coverage)
+            shared.load_state_dict(load_tensors(self.path("shared")))
+            return shared.to(choose_device(self.fold.study.device))
+        ensemble = SeparateEnsemble(settings, coverage)
+        parts = ensemble.locations if settings.networks == "separate" else ["all"]
+        states = [load_tensors(self.path(part)) for part in parts]
+        ensemble.adopt(states)
+        ensemble.alpha.copy_(torch.cat([state["alpha"] for state in states]))
+        return ensemble.to(choose_device(self.fold.study.device))
+
+    def _train_shared(self) -> Tensors:
+        study, rng = self.fold.study, self.fold.generator(self.name, "shared")
+        ensemble = SharedEnsemble(self.fold.settings, study.coverage()).to(
+            choose_device(study.device)
+        )
+        train_shared(ensemble, self.inputs(self.rows), study.sample.is_patient[self.rows], rng)
+        weigh_locations(
+            ensemble, self.inputs(self.left_out), study.sample.is_patient[self.left_out]
+        )
+        return {name: value.half() for name, value in ensemble.state_dict().items()}
+
+    def _train_unet(self, locations: list[int], parent: int | None) -> Tensors:
+        study, settings, rng = (
+            self.fold.study,
+            self.fold.settings,
+            self.fold.generator(self.name, locations[0]),
+        )
+        network = UNet(settings.width)
+        if parent is not None:
+            network.load_state_dict(load_tensors(self.path(parent)), strict=False)
+        network.to(choose_device(study.device), memory_format=torch.channels_last_3d)  # type: ignore[call-overload]
+        split = balanced_split(study.sample[self.rows], int(rng.integers(2**31)))
+        boxes = [PatchGrid(settings.locations_per_axis).boxes[location] for location in locations]
+        alpha = train_unet(network, self.inputs(self.rows), split, boxes, settings, rng)
+        return {
+            name: value.half()
+            for name, value in (learned_state(network) | {"alpha": alpha}).items()
+        }
