@@ -40,7 +40,8 @@ def options_from(args: Namespace, models: Sequence[str]) -> Options:
         from braingrade.runtime.devices import choose_device
 
         choose_device(args.device)
-    chosen = (args.preproc, args.prevalence, args.segmentation, args.norms, args.device)
+    prevalence = 0.5 if args.prevalence is None else args.prevalence
+    chosen = (args.preproc, prevalence, args.segmentation, args.norms, args.device)
     exports = (tuple(args.output_spaces or ()), tuple(args.atlas or ()))
     return Options(tuple(models), *chosen, *exports).resolve()
 

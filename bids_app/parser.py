@@ -18,7 +18,7 @@ OPTIONS_OF = {
     ("train",): ["model_out", "test_model", "method", "preset", "config", "folds", "hold_out",
                  "compare", "explainer_weights", "plugin", "plugin_args"],
     ("group",): ["covariates"],
-    ("participant", "train"): ["dry_run", "preproc", "segmentation", "norms"],
+    ("participant", "train"): ["dry_run", "preproc", "segmentation", "norms", "replace"],
     ("train", "group"): ["label_column", "classes", "site_column", "horizon_months", "exclude"],
 }  # fmt: skip
 
@@ -121,7 +121,17 @@ def _add_processing(add: Add) -> None:
     add("--output-spaces", **many, help="TemplateFlow's, for the maps: MNI152NLin6Asym:res-2")
     add("--atlas", **many, help="TemplateFlow's, for grades: Schaefer2018:desc-100Parcels7Networks")
     add("--reports-only", action="store_true", help="only write the pages of finished scans again")
-    add("--prevalence", type=float, default=0.5, metavar="P", help="assumed by probabilities (0.5)")
+    add(
+        "--prevalence",
+        type=float,
+        metavar="P",
+        help="assumed by probabilities (that of earlier results, else 0.5)",
+    )
+    add(
+        "--replace",
+        action="store_true",
+        help="allow a run to discard results that it will not make again",
+    )
     add(
         "--segmentation",
         type=path,

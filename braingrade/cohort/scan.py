@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from braingrade.imaging.working_space import SPACE
@@ -22,6 +22,8 @@ class Scan:
     age: float | None = None  # years
     sex: str | None = None  # "F" or "M"
     age_problem: str | None = None  # why an age that was given cannot be used
+    # Which of "age" and "sex" an option gave, so that results can keep them when it is left off.
+    supplied: tuple[str, ...] = field(default=(), compare=False)
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "path", Path(self.path).absolute())
