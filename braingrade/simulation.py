@@ -81,7 +81,7 @@ def simulate_head(person: SimulatedPerson, voxel_mm: float = 1.2) -> tuple[Volum
 
 
 def _anatomy(atrophy: tuple[float, float]) -> torch.Tensor:
-    """The template's brain with fluid, skull and scalp around it."""
+    """The template's brain with CSF, skull and scalp around it."""
     depth = double(gaussian(every(template_brain(), 2).float(), 3.5))
     shells = np.interp(
         depth, [0, 0.01, 0.02, 0.06, 0.1, 0.25, 0.35], [0, 0, 0.8, 0.8, 0.08, 0.08, 0.2]

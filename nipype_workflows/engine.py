@@ -1,4 +1,4 @@
-"""Run Nipype workflows quietly, and over workers whose death is noticed."""
+"""Run Nipype workflows with logging silenced, in local workers or on a cluster."""
 
 import logging
 import os
@@ -40,13 +40,13 @@ def configure(workflow: Workflow, work_dir: Path) -> None:
 def run_on_cluster(
     workflow: Workflow, plugin: str, job_options: str, on_done: Callable[[str], None]
 ) -> None:
-    """Through one of Nipype's plugins, which submits a job for each node."""
+    """Run a workflow through a Nipype cluster plugin, which submits a job for each node."""
 
     def on_status(node: Any, status: str) -> None:
         if status == "end":
             on_done(node.name)
 
-    os.environ.setdefault("LOGNAME", "braingrade")  # its jobs' names need one
+    os.environ.setdefault("LOGNAME", "braingrade")  # Nipype builds job names from it
     # The plugin asks the scheduler about every running job, each time that it polls.
     workflow.config["execution"] |= {"poll_sleep_duration": 2, "job_finished_timeout": 60}
     arguments = {SUBMISSION_OPTIONS[plugin]: job_options, "status_callback": on_status}
@@ -54,7 +54,7 @@ def run_on_cluster(
 
 
 class WorkerPlugin(PluginBase):
-    """Like MultiProc, which forks (breaking CUDA) and hangs when a worker is killed."""
+    """Replaces MultiProc, which forks (breaking CUDA) and hangs when a worker is killed."""
 
     def __init__(self, workers: Workers, on_done: Callable[[str], None]) -> None:
         super().__init__()

@@ -1,4 +1,4 @@
-"""How well a model's probabilities tell the classes apart here, beside age alone."""
+"""A model's classification metrics in this dataset, with age alone as a baseline."""
 
 from dataclasses import dataclass
 
@@ -29,7 +29,7 @@ class Accuracy:
 
 
 def score(result_set: ResultSet, contrast: Contrast) -> Accuracy | None:
-    """None if a class has too few people with a probability that can test the model."""
+    """Metrics overall, by site and by sex. None if a class has too few usable probabilities."""
     answered = result_set[np.flatnonzero(~np.isnan(result_set.probabilities()))]
     part, sample = answered.labelled(contrast.labels)
     if min(sample.people_per_class()) < MIN_PEOPLE:

@@ -16,7 +16,7 @@ from braingrade.group.result_sets import ResultSet
 @dataclass(frozen=True)
 class Analysis:
     result_set: ResultSet
-    contrast: Contrast | None  # of its maps and statistics
+    contrast: Contrast | None  # the two groups that the maps and statistics compare
     accuracies: list[accuracy.Accuracy]
     maps: dict[str, maps.Map]
     statistics: pd.DataFrame

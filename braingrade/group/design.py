@@ -1,4 +1,4 @@
-"""Who is in which group, and the covariates, from the phenotype tables."""
+"""Group membership and covariates, read from the phenotype tables."""
 
 import re
 from collections.abc import Sequence
@@ -42,7 +42,7 @@ def find_contrasts(
     required: bool,
     notes: list[str],
 ) -> list[Contrast]:
-    """The chosen classes, and prognosis where the tables give it."""
+    """The contrast of the chosen classes, and pMCI against sMCI if the tables allow it."""
     found = []
     try:
         labelled, others = label_scans(scans, phenotypes, labelling)
@@ -68,7 +68,7 @@ def find_contrasts(
 def read_covariates(
     scans: Sequence[Scan], phenotypes: Phenotypes, chosen: Sequence[str] | None, site_column: str
 ) -> pd.DataFrame:
-    """A row for each scan's source. By default, age and sex where half of the scans have them."""
+    """One row per scan. The default is age and sex, each if at least half of the scans have it."""
     columns = {}
     for name in dict.fromkeys(
         n.lower() for n in (DEFAULT_COVARIATES if chosen is None else chosen)
@@ -89,12 +89,12 @@ def read_covariates(
 
 
 def _parsed(name: str, cells: list[str | None], categorical: bool) -> "pd.Series[float]":
-    """Numbers, or else categories. A slip among numbers must not turn them into categories."""
+    """Parse as numbers or categories. A typo in a mostly numeric column is an error."""
     text = pd.Series([cell and cell.casefold() for cell in cells], dtype=object)
     given = text.dropna()
     if categorical or sum(bool(NUMBER_LIKE.fullmatch(cell)) for cell in given) <= len(given) / 2:
         return text
-    # 1,388 may be a thousand or one, unless every cell has its decimal comma.
+    # "1,388" could be 1388 or 1.388, unless every cell has a decimal comma.
     doubtful = not all("," in cell for cell in given)
     numbers = pd.to_numeric(text.map(lambda cell: cell and cell.replace(",", ".")), errors="coerce")
     for row, cell in given.items():

@@ -17,11 +17,11 @@ from braingrade.imaging.geometry import WORKING_GRID
 Map = NDArray[np.float32]
 EVERYONE, CONTROLS, PATIENTS, DIFFERENCE = "all", "controls", "patients", "difference"
 MIN_SHARE_GRADED = 0.5
-PARTS = 4  # fixed, so that rounding is the same on any number of threads; each holds a few maps
+PARTS = 4  # partial sums; fixed, so that rounding does not depend on the number of threads
 
 
 def mean_maps(result_set: ResultSet, contrast: Contrast | None, threads: int) -> dict[str, Map]:
-    """With a contrast, each class's map and their difference; without, that of everyone."""
+    """Each class's mean map and their difference, or the overall mean if none can be compared."""
     if contrast is not None:
         part, sample = result_set.labelled(contrast.labels)
         rows = in_first_class(sample)

@@ -21,14 +21,14 @@ from braingrade.runtime.errors import BraingradeError
 
 MIN_SCANS, MIN_SCANS_FOR_UMAP = 3, 20
 MIN_SHARE_KNOWN = 0.9
-MIN_YEARS = 0.25  # over less, a change per year is magnified noise
+MIN_YEARS = 0.25  # over a shorter interval, the annual change is mostly noise
 
 
 @dataclass(frozen=True)
 class Embedding:
     method: str
     table: pd.DataFrame
-    silhouette: float | None  # of the two classes, among people whom the model never saw
+    silhouette: float | None  # of the two classes, leaving out people seen in training
 
 
 def embed(result_set: ResultSet, contrast: Contrast | None) -> Embedding | None:
@@ -84,7 +84,7 @@ def similarities(first: ResultSet, second: ResultSet) -> pd.DataFrame:
 
 
 def _comparable(result_set: ResultSet, rows: list[int]) -> list[int]:
-    """A person's scans that one network graded, without having been trained on them."""
+    """A person's scans that were not in training, all with the same ``in_training`` value."""
     if not result_set.models:
         return rows
     kinds = [result_set.models[row].row["in_training"] for row in rows]
@@ -95,7 +95,7 @@ def _comparable(result_set: ResultSet, rows: list[int]) -> list[int]:
 def _reduce(grades: Floats) -> tuple[str, Floats]:
     if len(grades) < MIN_SCANS_FOR_UMAP or not find_spec("umap"):
         return "PCA", PCA(2, svd_solver="full").fit_transform(grades)
-    with warnings.catch_warnings(action="ignore"):  # about its own optional parts
+    with warnings.catch_warnings(action="ignore"):  # UMAP warns about its optional dependencies
         from umap import UMAP
 
         return "UMAP", UMAP(random_state=0, n_jobs=1).fit_transform(grades).astype(float)
@@ -108,7 +108,7 @@ def _silhouette(table: pd.DataFrame) -> float | None:
 
 
 def _years(scans: list[Scan], phenotypes: Phenotypes) -> Floats:
-    """Each scan's time; NaN for a single session, or if no clock covers all sessions."""
+    """Each scan's time in years; NaN for one session, or if no time column covers all sessions."""
     if len({scan.session for scan in scans}) < 2:
         return np.full(len(scans), np.nan)
     try:

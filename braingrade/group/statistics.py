@@ -27,7 +27,7 @@ def structure_statistics(
 
 
 def connectivity_difference(result_set: ResultSet, sample: Sample) -> Floats | None:
-    """The paper's edges are differences of volume shares: their mean in patients less controls."""
+    """The mean edge matrix of patients minus controls. An edge is a difference in % of ICV."""
     if (shares := result_set.measures.get("volume_pct_icc")) is None:
         return None
     rows = in_first_class(sample)
@@ -53,6 +53,6 @@ def top_pairs(difference: Floats) -> pd.DataFrame:
 
 
 def _common(values: Floats) -> Floats:
-    """Without structures at the coverage's edge, which only a few unusual scans have."""
+    """Set to NaN the structures that few scans have, which lie at the edge of the coverage."""
     known = np.isfinite(values)
     return np.where(known.sum(0) >= MIN_SHARE_KNOWN * known.any(1).sum(), values, np.nan)

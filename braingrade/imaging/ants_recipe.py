@@ -12,7 +12,7 @@ from braingrade.imaging.geometry import WORKING_GRID, Affine, Volume
 from braingrade.imaging.itk import itk_affine_bytes, read_itk_affine, to_lps
 from braingrade.imaging.template import template
 
-# ANTs repeats its results only when seeded and on one thread; ITK reads both once.
+# ANTs is reproducible only when seeded and on one thread. Both must be set before the import.
 os.environ["ITK_GLOBAL_DEFAULT_NUMBER_OF_THREADS"] = "1"
 os.environ["ANTS_RANDOM_SEED"] = "1"
 
@@ -21,7 +21,7 @@ import ants
 
 def correct_and_register(head: Volume, mask: torch.Tensor, start: Affine) -> tuple[Volume, Affine]:
     """The denoised, N4-corrected head, and the map from template to scan coordinates."""
-    # ANTs refuses shear, so it works in a world along the voxel axes.
+    # ANTs rejects sheared affines, so it is given coordinates aligned with the voxel axes.
     upright = np.diag([*head.grid.spacing, 1.0])
     to_world = head.affine @ np.linalg.inv(upright)
     image, brain = _to_ants(head.data, upright), _to_ants(mask, upright)

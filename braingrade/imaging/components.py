@@ -1,4 +1,4 @@
-"""Connected parts of masks."""
+"""Connected components of masks."""
 
 from collections.abc import Callable
 
@@ -9,7 +9,7 @@ STEPS_BETWEEN_CHECKS = 16  # each check waits for the GPU
 
 
 def largest_solid(mask: torch.Tensor) -> torch.Tensor:
-    """The largest connected part of a mask, with its holes filled."""
+    """The largest connected component of a mask, with its holes filled."""
     if mask.is_cuda:
         return flooded_solid(mask)
     import cc3d
@@ -19,7 +19,7 @@ def largest_solid(mask: torch.Tensor) -> torch.Tensor:
 
 
 def flooded_solid(mask: torch.Tensor) -> torch.Tensor:
-    """The same by flooding, which keeps the mask on a GPU but would take a CPU seconds."""
+    """:func:`largest_solid` by flood fill. It avoids a copy from the GPU, but is slow on a CPU."""
     numbers = torch.arange(1, mask.numel() + 1, device=mask.device).view(mask.shape).float() * mask
     numbers = _settled(numbers, lambda x: F.max_pool3d(x[None], 3, 1, 1)[0] * mask)
     sizes = torch.bincount(numbers[mask].long(), minlength=1)

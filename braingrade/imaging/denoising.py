@@ -17,7 +17,7 @@ PATCH_VOXELS = 27
 
 
 def estimate_noise(data: torch.Tensor, mask: torch.Tensor) -> float:
-    """The noise's standard deviation, from detail too fine along all three axes to be anatomy."""
+    """The noise's standard deviation, from the median absolute second difference along all axes."""
     for axis in SPATIAL_AXES:
         data = convolve_axis(data, [2.0, -1.0], axis)
     detail = data[mask].abs()
@@ -33,7 +33,7 @@ def denoise(data: torch.Tensor, noise: float) -> torch.Tensor:
         here = tuple(slice(max(-step, 0), -step if step > 0 else None) for step in offset)
         there = tuple(slice(max(step, 0), step if step < 0 else None) for step in offset)
         distance = convolve((data[here] - data[there]).div_(noise).square_(), [1.0, 1.0])
-        # Two noisy copies of one patch are 2 apart for each voxel, and get full weight.
+        # Patches that differ only by noise have a squared distance of 2 per voxel: full weight.
         weight = distance.mul_(-0.5 / PATCH_VOXELS).add_(1).clamp_(-20, 0).exp_()
         for near, far in ((here, there), (there, here)):
             total[near].addcmul_(weight, data[far])

@@ -49,7 +49,7 @@ def erode(mask: torch.Tensor, radius: int) -> torch.Tensor:
 
 
 def halve(data: torch.Tensor) -> torch.Tensor:
-    """Every second point, after a tent filter that keeps each voxel's share of the total."""
+    """Downsample by two, with a tent filter that weights every input voxel equally."""
     for axis in SPATIAL_AXES:
         moved = data.movedim(axis, 0)
         even, odd = moved[::2], moved[1::2]

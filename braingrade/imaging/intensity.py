@@ -11,16 +11,16 @@ from braingrade.imaging.filters import gaussian
 from braingrade.imaging.geometry import WORKING_GRID, every
 from braingrade.imaging.template import template
 
-GREY, WHITE = 150.0, 250.0  # where standardisation puts the two tissues
+GREY, WHITE = 150.0, 250.0  # standardised intensities of grey and white matter
 STEP = 4  # the model is fitted on every fourth voxel
 ORDERS = [order for order in itertools.product(range(5), repeat=3) if 0 < sum(order) <= 4]
-STIFFNESS = 2e-4  # keeps the field tame where a slab gives no data
+STIFFNESS = 2e-4  # regularises the bias field where a slab has no data
 ITERATIONS = 20
 
 
 @dataclass(frozen=True)
 class Tissues:
-    """Typical intensities, and the smooth field by which the image must first be divided."""
+    """Mean tissue intensities after bias correction, and the multiplicative bias field."""
 
     fluid: float
     grey: float
@@ -29,7 +29,7 @@ class Tissues:
 
 
 def fit_tissues(image: torch.Tensor, mask: torch.Tensor, *, with_bias: bool = True) -> Tissues:
-    """Fit a mixture of fluid, grey and white matter to an image on the working grid."""
+    """Fit a Gaussian mixture of CSF, grey and white matter to an image on the working grid."""
     chosen = every(mask & (image > 0), STEP)
     raw = every(image, STEP)[chosen].double()
     priors = _priors().to(image.device)[:, chosen]
@@ -70,10 +70,10 @@ def _priors() -> torch.Tensor:
 
 
 def _first_guess(values: torch.Tensor, priors: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
-    """Narrow classes at robust levels.
+    """Initial class means from prior-weighted quantiles, with small variances.
 
     Large ventricles lie where the template has white matter. A class that starts out broad
-    would keep them, and the field would then try to brighten them.
+    would absorb them, and the bias field would then try to brighten them.
     """
     ordered, order = values.sort()
     below = (priors[:, order] ** 3).cumsum(1)

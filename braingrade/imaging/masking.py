@@ -1,4 +1,4 @@
-"""A first brain mask, good enough to register with. The segmenter draws the final cavity."""
+"""A rough brain mask for registration. The segmenter draws the final intracranial mask."""
 
 import warnings
 from functools import cache
@@ -15,19 +15,19 @@ from braingrade.runtime.devices import quantiles
 from braingrade.runtime.errors import UnusableScanError
 
 NETWORK_SHAPE = (128, 128, 128)
-# Template space, with room for the scalp: the view that the network knows best.
+# Template space with room for the scalp, the view in which the network works best.
 HEAD_VIEW = Grid(
     NETWORK_SHAPE, np.array([[1.7, 0, 0, -108], [0, 2, 0, -144], [0, 0, 2, -135], [0, 0, 0, 1]])
 )
 MIN_BRAIN_MM3 = 200_000
-MAX_STRIPPED_SURPLUS = 0.3  # whole heads have about 1
+MAX_STRIPPED_SURPLUS = 0.3  # bright volume outside the brain / brain volume; about 1 in a head
 MAX_STRIPPED_MM3 = 2_700_000
 SCALP_ROOM_MM = 30
 MIN_CUT_AREA_MM2 = 1200  # more than a rounded brain shows in its outermost slices
 
 
 def find_brain(head: Volume, to_native: Affine | None = None) -> Volume:
-    """Brain probability on a coarse grid in the head's own world.
+    """Brain probability on a coarse grid, in the scan's world coordinates.
 
     Given a rough registration, the network sees the head upright and at a standard size, so
     that the mask does not depend on pose or field of view.
@@ -60,7 +60,7 @@ def brain_mask(brain: Volume, grid: Grid) -> torch.Tensor:
 
 
 def is_stripped(head: Volume, brain: Volume) -> bool:
-    """Whether next to nothing bright lies outside the brain."""
+    """Whether the image is skull-stripped: almost nothing bright lies outside the brain."""
     coarse = shrink(head, 3)
     inside = brain_mask(brain, coarse.grid)
     bright = coarse.data > 0.25 * coarse.data[inside].median()
@@ -93,12 +93,12 @@ def field_of_view(head: Volume, stripped: bool) -> Volume:
 
 
 def _is_brain_sized(image: Volume) -> bool:
-    """Whether no more than a loosely stripped brain differs from zero."""
+    """Whether the non-zero voxels take up no more volume than a loosely stripped brain."""
     return int(image.data.count_nonzero()) * image.grid.voxel_mm3 < MAX_STRIPPED_MM3
 
 
 def network_path() -> str:
-    """deepbet's coarse network. Its fine one is far slower, for detail that an affine ignores."""
+    """deepbet's coarse network. The fine one is far slower, and an affine needs no such detail."""
     return str(distribution("deepbet").locate_file("data/models/bbox_model.pt"))
 
 
@@ -110,7 +110,7 @@ def _network(device: torch.device) -> torch.nn.Module:
 
 
 def _normalise(data: torch.Tensor) -> torch.Tensor:
-    """The intensities on which deepbet was trained."""
+    """Normalise intensities as in deepbet's training."""
     values = data[::2, ::2, ::2].double()
     low, high = quantiles(values, 0.005, 0.995)
     spread, mean = map(float, torch.std_mean(values.clamp(low, high), correction=0))

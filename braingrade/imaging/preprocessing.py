@@ -43,7 +43,7 @@ class Evidence:
 
     corrected: torch.Tensor  # on the working grid, in the scan's own contrast
     brain: torch.Tensor
-    noise: float  # standard deviation over the brain's median intensity
+    noise: float  # standard deviation divided by the brain's median intensity
 
 
 def preprocess(
@@ -75,7 +75,7 @@ def preprocess(
 
 
 def adopt_registered(volume: Volume, seen: Volume | None = None) -> tuple[Preprocessed, Evidence]:
-    """Do all but the registration, for an image whose header already places it in the template."""
+    """Preprocess an image that is already in template space, skipping the registration."""
     head = conform(volume)
     covered = torch.ones_like(head.data) if seen is None else resample(seen, head.grid)
     expected = Volume(template_brain().to(head.data), WORKING_GRID.affine)

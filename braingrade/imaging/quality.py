@@ -1,4 +1,4 @@
-"""Measure whether a scan can be trusted, and say why not."""
+"""Quality control: the measures taken of a scan, and their limits."""
 
 from functools import cache
 
@@ -62,7 +62,7 @@ def check_header(image: Image) -> Verdict:
 
 
 def check_brainless(volume: Volume) -> Verdict:
-    """What can still be said of an image in which no brain was found."""
+    """Check the noise level of an image in which no brain was found."""
     data = volume.data - volume.data.min()
     bright = data > data.mean()
     if not bright.any():

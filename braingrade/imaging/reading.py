@@ -1,4 +1,4 @@
-"""Read a NIfTI file whole, or say why it cannot be trusted."""
+"""Read and validate NIfTI files."""
 
 import hashlib
 import math
@@ -35,7 +35,7 @@ class Image:
     nonfinite_voxels: int
 
     def fingerprint(self) -> str:
-        """A hash of the values alone, which renaming, recompressing or reordering leaves as is."""
+        """A hash of the voxel values, unchanged by renaming, recompressing or reordering axes."""
         return hashlib.sha256(self.volume.data.numpy().data).hexdigest()[:24]
 
 
@@ -74,7 +74,7 @@ def read_grid(path: Path) -> Grid:
 
 
 def source_sha256(path: Path) -> str:
-    """The checksum of an input file, or why it cannot be opened."""
+    """The checksum of an input file. Raises ``UnusableScanError`` if it cannot be opened."""
     _check_link(path)
     try:
         return file_sha256(path)

@@ -70,7 +70,7 @@ def _level(brain: Volume, seen: Volume, spacing_mm: int) -> _Level:
 
 
 def _starts(brain: Volume, level: _Level) -> list[Affine]:
-    """Centres of mass matched, at each of a few tilts."""
+    """Initial affines: the centres of mass aligned, at each of a few rotations."""
     coarse = shrink(brain, 4)
     mass = coarse.data.flatten().double()
     centre = mass @ grid_points(coarse.grid, mass.device).reshape(-1, 3).double() / mass.sum()
@@ -93,7 +93,7 @@ def _refine(level: _Level, affine: Affine, max_steps: int) -> tuple[Affine, floa
 
 
 def _gauss_newton_step(level: _Level, affine: Affine) -> tuple[Affine, float]:
-    """Fit template = scan * (a linear ramp) + offset; the ramp keeps bias out of the geometry."""
+    """Fit template = scan * linear ramp + offset. The ramp absorbs the bias field."""
     native = transform_points(affine, level.points)
     in_view = transform_points(np.linalg.inv(level.seen.affine), native).abs().amax(1) <= 0.5
     values = sample(level.moving.data, level.moving.grid, native[in_view]).double().T

@@ -1,4 +1,4 @@
-"""Values from one grid on another."""
+"""Resample volumes between grids."""
 
 from collections.abc import Iterator
 from typing import Literal
@@ -65,7 +65,7 @@ def _points_in_parts(grid: Grid, device: torch.device) -> Iterator[tuple[slice, 
 
 
 def carry(volume: Volume, target: Grid) -> torch.Tensor:
-    """Nearest-neighbour values on a grid that may be far larger than the part that has any.
+    """Nearest-neighbour resampling that computes only the bounding box of non-empty voxels.
 
     Empty means NaN in a map of floats, and 0 in labels.
     """
@@ -76,7 +76,7 @@ def carry(volume: Volume, target: Grid) -> torch.Tensor:
     if filled.any():
         part = volume.crop(bounding_box(filled))
         box = target.box_around(part.grid)
-        # A rim of emptiness, which stands for all that lies outside.
+        # Pad with one empty voxel, to which all points outside the box are clamped.
         rimmed = part.grid.crop(tuple(slice(-1, size + 1) for size in part.grid.shape))
         data = F.pad(part.data, [1] * 6, value=torch.nan if floats else 0)
         _look_up(data, np.linalg.inv(rimmed.affine) @ target.crop(box).affine, result[box])
@@ -84,7 +84,7 @@ def carry(volume: Volume, target: Grid) -> torch.Tensor:
 
 
 def _look_up(data: torch.Tensor, to_index: Affine, out: torch.Tensor) -> None:
-    """Fill ``out`` with the nearest of ``data``: several times faster than grid_sample on a CPU."""
+    """Nearest-neighbour lookup into ``out``, several times faster than grid_sample on a CPU."""
     flat, out = data.contiguous().flatten(), out.permute(2, 1, 0)
     plane = grid_points(Grid((1, *out.shape[1:]), to_index[:, [2, 1, 0, 3]]), data.device)
     plane = plane.movedim(-1, 0).contiguous() + 0.5  # so that truncating rounds
@@ -100,7 +100,7 @@ def _look_up(data: torch.Tensor, to_index: Affine, out: torch.Tensor) -> None:
 
 
 def double(data: torch.Tensor) -> torch.Tensor:
-    """Interpolate halfway between points: from the grid ``every(2)`` back to an odd-sized one."""
+    """Upsample linearly by two, from the grid ``every(2)`` back to the odd-sized original."""
     for axis in (-1, -2, -3):
         coarse = data.movedim(axis, 0)
         shape = list(data.shape)

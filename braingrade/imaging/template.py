@@ -29,5 +29,5 @@ def read_template(kind: str) -> torch.Tensor:
 
 
 def template_brain() -> torch.Tensor:
-    """Where the template has brain."""
+    """The template's brain mask."""
     return template() > 0

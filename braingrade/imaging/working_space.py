@@ -1,3 +1,3 @@
-"""The name of the template in whose space all work is done. Importing it costs nothing."""
+"""The name of the working template, in a module with no slow imports."""
 
 SPACE = "MNI152NLin2009aSym"

@@ -22,7 +22,7 @@ WEIGHTS, COVERAGE, SEGMENTER = (
 )
 NAME = re.compile(r"[a-zA-Z0-9]+")
 OUT_OF_FOLD = "oof"  # ends the name of a model's out-of-fold results
-MODEL, AGELESS_MODEL, AGE_ALONE = "model", "model without age", "age alone"  # among its metrics
+MODEL, AGELESS_MODEL, AGE_ALONE = "model", "model without age", "age alone"  # predictor names
 AGE_MARGIN = 5
 AGE_CAP = 89  # datasets report anyone older as 89
 
@@ -36,7 +36,7 @@ class Manifest:
     settings: dict[str, Any]
     classes: list[str]
     label_set: str
-    preprocessing: list[str]  # the recipe of training, then those shown to agree with it
+    preprocessing: list[str]  # the recipe used in training, then any shown to agree with it
     segmenter_sha256: str
     ages: list[float] | None  # youngest and oldest in training
     people: list[int]  # in each class
@@ -56,7 +56,7 @@ class Manifest:
         return ModelSummary(self.people, self.ages, own or tested.get(MODEL), age_alone)
 
     def age_objection(self, age: float | None) -> str | None:
-        """Why the model must not give a probability at this age."""
+        """The reason to withhold a probability at this age, or None if the age is in range."""
         if age is None or self.ages is None:
             return None
         youngest, oldest = self.ages
@@ -76,7 +76,7 @@ class Bundle:
 
     @property
     def segmenter_path(self) -> Path:
-        """A user's bundle holds its own segmenter, so that it outlives changes to ours."""
+        """A user's bundle holds its own segmenter, so it still works when the shipped one changes."""
         return (
             self.folder / SEGMENTER if SEGMENTER in self.manifest.checksums else BUNDLED_SEGMENTER
         )

@@ -1,4 +1,4 @@
-"""What a method must offer. Nothing else in braingrade knows one method from another."""
+"""The interface that a method implements. The rest of braingrade uses only this."""
 
 from __future__ import annotations
 
@@ -32,7 +32,7 @@ class Settings(Protocol):
 
 @dataclass(frozen=True)
 class Assessment:
-    log_odds: dict[str, float]  # at a prevalence of 50%, from each classifier that can answer
+    log_odds: dict[str, float]  # at a prevalence of 50%, from each applicable classifier
     working_map: Callable[[], torch.Tensor] | None  # made only when it is wanted
     structure_grades: torch.Tensor | None = None  # (133,)
     cell_contributions: torch.Tensor | None = None  # (cells,)
@@ -48,7 +48,7 @@ class Assessment:
 
 class Model(Protocol):
     def assess(self, prepared: Tensors, age: float | None) -> Assessment:
-        """Judge the input that its settings' ``input_kind`` names."""
+        """Assess one scan, prepared as the settings' ``input_kind``."""
 
 
 class CellModel(Model, Protocol):
@@ -60,7 +60,7 @@ class CellModel(Model, Protocol):
 
 @dataclass(frozen=True)
 class Method:
-    """Its training is planned by the folder of the same name in ``training/plans``."""
+    """A method's description. Its training is in the folder of its name in ``training/plans``."""
 
     title: str
     presets: Mapping[str, Settings]  # quick, default and paper
@@ -68,8 +68,8 @@ class Method:
     load_model: Callable[[Any, torch.Tensor, Tensors, torch.device], Model]
     table: Literal["grades", "cells"]  # what it writes for each scan, beside its map
     map_limit: float  # the end of its map's colour scale
-    map_meaning: str  # a format for the two classes
-    procedure: str  # how the methods paragraph starts its sentence on such a model
+    map_meaning: str  # describes the map; formatted with the two class names
+    procedure: str  # the start of this method's sentence in the report's methods paragraph
     references: Mapping[str, str]  # what that sentence cites
     has_variants: bool = False  # whether --compare has anything to compare
     # The settings that fit a user's pretrained weights, if the method can start from any.

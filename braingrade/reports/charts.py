@@ -30,7 +30,7 @@ class Trace:
 class Axis:
     low: float
     high: float
-    start: float  # in the drawing
+    start: float  # start and end are SVG coordinates
     end: float
 
     @classmethod
@@ -45,7 +45,7 @@ class Axis:
         return np.round(self.start + share * (self.end - self.start), 1)
 
     def ticks(self) -> list[tuple[float, str]]:
-        """Round values, with their places."""
+        """The position and label of each tick, at round values."""
         least = (self.high - self.low) / MAX_TICKS
         power = 10 ** math.floor(math.log10(least))
         step = next(factor * power for factor in (1, 2, 5, 10) if factor * power >= least)

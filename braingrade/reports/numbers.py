@@ -11,7 +11,7 @@ def number(value: Any, form: str = ".2f") -> str:
 
 
 def interval(row: Mapping[Any, Any] | None) -> str:
-    """A row's ``value``, with ``ci_low`` and ``ci_high`` unless no resample differed."""
+    """A row's ``value``, with its confidence interval unless that is missing or has no width."""
     if not row:
         return "n/a"
     low, high = row["ci_low"], row["ci_high"]

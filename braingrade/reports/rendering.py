@@ -1,4 +1,4 @@
-"""Fill the templates. Everything is escaped, so users' text stays text."""
+"""Render the HTML templates, escaping all values."""
 
 from functools import cache
 from typing import Any

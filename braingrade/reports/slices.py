@@ -32,7 +32,7 @@ class Slice:
         return f"{'xyz'[self.axis]} = {self.mm}{side}".replace("-", "−")
 
     def of(self, volume: NDArray[np.generic]) -> NDArray[np.generic]:
-        """Rows from top to bottom."""
+        """This slice of a volume, as picture rows from top to bottom."""
         return np.moveaxis(volume, self.axis, 0)[self.index].T[::-1]
 
 

@@ -42,15 +42,15 @@ def channels_last(batch: torch.Tensor) -> torch.Tensor:
 
 
 def quantiles(values: torch.Tensor, *levels: float) -> list[float]:
-    """Of values that stay on their device. On a CPU, numpy is many times faster than torch."""
+    """Quantiles, computed on the values' device. On a CPU, numpy is much faster than torch."""
     if not values.is_cuda:
         return [float(value) for value in np.quantile(values.numpy(), levels)]
-    values = values.flatten()[:: values.numel() // 2**24 + 1]  # torch takes no more
+    values = values.flatten()[:: values.numel() // 2**24 + 1]  # torch.quantile's size limit
     return values.quantile(values.new_tensor(levels)).tolist()
 
 
 class Batching:
-    """A batch size that halves, and stays so, whenever the GPU's memory runs out."""
+    """A batch size that is halved for good whenever the GPU runs out of memory."""
 
     def __init__(self, size: int) -> None:
         self.size = size

@@ -1,4 +1,4 @@
-"""Errors whose message is meant for the user as it stands."""
+"""Errors whose message is shown to the user unchanged."""
 
 from pathlib import Path
 

@@ -1,4 +1,4 @@
-"""Writing that survives a kill and other jobs, and checksums."""
+"""Atomic file writes, safe against kills and concurrent jobs, and checksums."""
 
 import glob
 import hashlib
@@ -10,7 +10,7 @@ from typing import Any
 
 
 def write_bytes(path: Path, content: bytes) -> None:
-    """Replace a file in one step, so that nothing half-written ever has its name."""
+    """Replace a file atomically. A file that already has this content is left untouched."""
     if path.is_file() and path.stat().st_size == len(content) and path.read_bytes() == content:
         return
     path.parent.mkdir(parents=True, exist_ok=True)
@@ -19,7 +19,7 @@ def write_bytes(path: Path, content: bytes) -> None:
         partial.write_bytes(content)
         partial.replace(path)
     except FileNotFoundError:
-        if not path.exists():  # else another job finished the same file, and swept ours away
+        if not path.exists():  # otherwise another job wrote it and removed our partial file
             raise
     finally:
         partial.unlink(missing_ok=True)
@@ -46,7 +46,7 @@ def file_sha256(path: Path) -> str:
 
 
 def checksum_of(path: Path) -> str:
-    """A file's SHA-256, remembered while the file stays as it is."""
+    """A file's SHA-256, cached until its size or timestamps change."""
     status = path.stat()
     return _checksum(path, status.st_size, status.st_mtime_ns, status.st_ctime_ns)
 

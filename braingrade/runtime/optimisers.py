@@ -42,7 +42,7 @@ class MuonWithAdam:
 def balanced_batches(
     is_patient: NDArray[np.bool_], epochs: int, batch_size: int, rng: np.random.Generator
 ) -> tuple[int, Iterator[list[int]]]:
-    """The number of steps, and their batches: a control, a patient, a control and so on."""
+    """The number of steps, and their batches, in which controls and patients alternate."""
     pairs = max(batch_size // 2, 1)
     steps = epochs * max(len(is_patient) // (2 * pairs), MIN_STEPS_PER_EPOCH)
     streams = [_endless(np.flatnonzero(is_patient == wanted), rng) for wanted in (False, True)]

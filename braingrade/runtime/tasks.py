@@ -26,7 +26,7 @@ class Task:
 class Workers:
     count: int = 1  # with one, tasks run in this process
     threads: int | None = None  # for each worker; by default torch decides
-    gpus: int = 0  # over how many GPUs plain "cuda" is spread
+    gpus: int = 0  # the number of GPUs over which workers are spread when the device is "cuda"
 
     @classmethod
     def sharing_cores(cls, count: int, device: str) -> "Workers":
@@ -74,7 +74,7 @@ def run_tasks(tasks: Sequence[Task], workers: Workers) -> Iterator[tuple[Task, A
                 yield task, future.result()
                 order.done(task.name)
     finally:
-        if running:  # what is in flight can be redone; waiting for it could take hours
+        if running:  # running tasks can be repeated, and waiting for them could take hours
             for process in list(pool._processes.values()):
                 process.kill()
         pool.shutdown(cancel_futures=True)
@@ -86,7 +86,7 @@ def _start_pool(workers: Workers) -> ProcessPoolExecutor:
     for number in range(workers.count):
         numbers.put(number)
     pool = ProcessPoolExecutor(workers.count, context, _start_worker, (numbers, workers))
-    # The pool starts a worker with each task, but watches it only from the next task on.
+    # The pool starts a worker on each submission, but notices its death only after the next one.
     for _ in range(workers.count + 1):
         pool.submit(int)
     return pool

@@ -21,7 +21,7 @@ _LABEL = "[a-zA-Z0-9]+"
 
 @dataclass(frozen=True)
 class Space:
-    entities: str  # as in the outputs' names
+    entities: str  # BIDS entities, as they appear in output file names
     template: Path  # its T1-weighted image, on whose grid the outputs lie
 
 
@@ -34,14 +34,14 @@ class Atlas:
 
 
 def find_space(text: str) -> Space:
-    """From ``MNI152NLin6Asym``, with ``:res-2`` or ``:cohort-1`` if wanted."""
+    """Find a template such as ``MNI152NLin6Asym``, with optional ``:res-2`` or ``:cohort-1``."""
     name, wanted = _parse(text, "--output-spaces", ("cohort", "res"))
     entities = "_".join([f"space-{name}", *(f"{key}-{value}" for key, value in wanted.items())])
     return Space(entities, _template(name, wanted))
 
 
 def find_atlas(text: str) -> Atlas:
-    """From ``Schaefer2018:desc-100Parcels7Networks``, with ``:tpl-`` and others if needed."""
+    """Find an atlas such as ``Schaefer2018:desc-100Parcels7Networks``; ``:tpl-`` is optional."""
     name, wanted = _parse(text, "--atlas", ("tpl", "cohort", "res", "seg", "scale", "desc"))
     template, query = wanted.pop("tpl", None), {"atlas": name} | wanted
     found = _listed(template, query, "dseg", IMAGES)
@@ -86,7 +86,7 @@ def _template(name: str, wanted: Mapping[str, str]) -> Path:
 
 
 def _finest(paths: list[Path], asked: str, suffix: str) -> Path:
-    """Of one image at several resolutions, the first that has been fetched."""
+    """Choose among an image's resolutions: the first by name that has been fetched."""
     kinds = {_variant(path) for path in paths}
     if len(kinds) > 1 and "" not in kinds:
         raise SettingsError(f"{asked} is ambiguous. Add one of {', '.join(sorted(kinds))}.")

@@ -1,4 +1,4 @@
-"""A template's place in the working space, and an atlas on the working grid."""
+"""Register other templates to the working space, and resample atlases to the working grid."""
 
 from dataclasses import dataclass
 from functools import lru_cache
@@ -27,11 +27,11 @@ from braingrade.spaces.parcel_names import parcel_names
 class Parcels:
     indices: list[int]
     names: list[str | None]
-    positions: torch.Tensor  # on the working grid: 0, or 1 + the place in ``indices``
+    positions: torch.Tensor  # on the working grid: 0 for background, i + 1 for ``indices[i]``
 
 
 def to_template(template: Path, out_dir: Path) -> Affine:
-    """The affine from working coordinates to a template's. It is found once, and kept."""
+    """The affine from working coordinates to a template's, cached in ``out_dir``."""
     stem = template.name.partition("_T1w")[0]
     path = out_dir / TRANSFORMS / f"{stem}_to-{SPACE}_mode-image_xfm.mat"
     input_hash = hash_of(__version__, checksum_of(template))

@@ -9,7 +9,7 @@ BACKGROUNDS = {"background", "unknown", "none", "unlabeled", "unlabelled", "???"
 
 
 def parcel_names(path: Path, indices: list[int]) -> dict[int, str | None]:
-    """By value, for an image whose values other than 0 are ``indices``."""
+    """Names by label value. ``indices`` are the non-zero values in the atlas image."""
     columns, rows = read_table(path, ("index",))
     if "name" not in columns:
         raise TableError(f"{path} has no name column. It has: {', '.join(columns)}.")

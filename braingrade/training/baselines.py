@@ -45,7 +45,7 @@ def _svm(gram: Floats, sample: Sample) -> Scorer:
 def _gram(scans: Sequence[CoarseInput], mask: torch.Tensor) -> Floats:
     """Inner products of the 2 mm images, block by block."""
     index = mask.flatten().nonzero()[:, 0]
-    # Any origin gives the same SVM; one near the data keeps float32 exact enough.
+    # Subtracting one scan leaves the SVM unchanged, and reduces float32 rounding error.
     origin = scans[0].image.flatten()[index].float()
 
     def block(start: int) -> torch.Tensor:

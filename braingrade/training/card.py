@@ -79,5 +79,5 @@ def metrics_markdown(metrics: pd.DataFrame) -> str:
 
 
 def _plain(text: str) -> str:
-    """Users' text stays text when the card is rendered."""
+    """Escape Markdown in text that came from the user."""
     return "".join(f"\\{mark}" if mark in "\\`*_[]<>|&" else mark for mark in text)

@@ -32,7 +32,7 @@ class Evaluation:
 
 @dataclass(frozen=True)
 class Checkpoint:
-    path: Path = field(repr=False)  # hashes of a training go by the content
+    path: Path = field(repr=False)  # not in the repr, so that cache keys depend on content alone
     sha256: str
 
 

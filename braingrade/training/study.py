@@ -32,7 +32,7 @@ SCANS_PER_TASK = 8
 class Study:
     scans: list[LabelledScan]
     sample: Sample
-    keys: list[str]  # of each scan's derivatives
+    keys: list[str]  # a cache key for each scan's derivatives
     out_dir: Path
     coverage_path: Path  # the cache lies beside it
     config: TrainingConfig

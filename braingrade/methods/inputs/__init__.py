@@ -1,1 +1,1 @@
-"""What networks see of a scan. Training and prediction both come through here."""
+"""The networks' inputs, prepared in the same way for training and prediction."""

@@ -1,4 +1,4 @@
-"""A scan at 2 mm, and its shares of tissue at 4 mm."""
+"""A scan at 2 mm, and its tissue fractions at 4 mm."""
 
 from dataclasses import dataclass
 
@@ -22,15 +22,15 @@ MAP_COUNT = 2 + len(TISSUES)
 @dataclass(frozen=True)
 class CoarseInput:
     image: torch.Tensor  # (91, 109, 91) at 2 mm
-    labels: torch.Tensor  # the same grid; 0 outside the covered cavity
-    maps: torch.Tensor  # (6, 46, 55, 46) at 4 mm: shares of cavity, fluid and TISSUES
+    labels: torch.Tensor  # the same grid; 0 outside the coverage or the intracranial cavity
+    maps: torch.Tensor  # (6, 46, 55, 46) at 4 mm: intracranial, CSF and TISSUES fractions
     volumes: torch.Tensor  # (133,) inside the coverage, in template mm3
 
 
 def coarse_input(image: torch.Tensor, labels: torch.Tensor, coverage: torch.Tensor) -> CoarseInput:
     """Reduce a standardised image and its labels, using only what lies inside ``coverage``."""
     scaled, labels = restrict(image, labels, coverage)
-    # What was stripped away counts as fluid too, so that stripping changes nothing.
+    # Voxels removed by skull stripping count as CSF, so that stripping changes nothing.
     fluid = (1 - 2 * scaled).clamp_(min=0) * coverage
     shares = [coverage, labels > 0, fluid, *(is_any(labels, kind) for kind in TISSUES)]
     half = torch.stack([halve(share.float()) for share in shares])
@@ -44,7 +44,7 @@ def coarse_input(image: torch.Tensor, labels: torch.Tensor, coverage: torch.Tens
 
 
 def _per_covered_voxel(sums: torch.Tensor) -> torch.Tensor:
-    """Divide by the covered share (channel 0), and carry values a little past its edge.
+    """Divide by the covered fraction (channel 0), and extrapolate a little past its edge.
 
     Jittered anatomy then still fills the coverage, as it does in a whole scan.
     """

@@ -1,4 +1,4 @@
-"""What a model may look at: the voxels seen in its training images, and nothing else."""
+"""A model's coverage: the voxels present in its training images. It reads no others."""
 
 from collections.abc import Iterable
 
@@ -19,7 +19,7 @@ MIN_TISSUE_VOXELS = 200
 
 
 def common_coverage(coverages: Iterable[torch.Tensor]) -> torch.Tensor:
-    """The part of the head near the brain that next to all of the images show."""
+    """The voxels in or near the brain that nearly all of the images cover."""
     seen, count = torch.zeros(WORKING_GRID.shape, dtype=torch.int32), 0
     for coverage in coverages:
         seen += coverage
@@ -36,10 +36,10 @@ def missing_share(scan_coverage: torch.Tensor, model_coverage: torch.Tensor) -> 
 def restrict(
     image: torch.Tensor, labels: torch.Tensor, coverage: torch.Tensor
 ) -> tuple[torch.Tensor, torch.Tensor]:
-    """The image and labels inside the covered cavity, with fluid 0, grey 0.5 and white 1.
+    """The covered intracranial image and labels, scaled so that CSF is 0, grey 0.5 and white 1.
 
     The scale comes from covered voxels alone, so a slab and a whole scan get the same one. With
-    fluid at 0, a stripped brain looks like one that was not.
+    CSF at 0, a skull-stripped scan looks the same as an unstripped one.
     """
     labels = labels * coverage
     inside = labels > 0

@@ -1,8 +1,8 @@
-"""A first layer: how far each place is from the training cohort's usual.
+"""An input layer of voxel-wise z-scores against the training cohort.
 
-Fed raw anatomy, a network spends a small cohort on learning that anatomy, and overlooks a change
+Given raw anatomy, a network trained on a small cohort learns that anatomy and misses a change
 in one structure. This layer is fitted in closed form instead. It gives z-scores of the tissue
-shares, and the same again weighted by how clearly the classes differ at that place.
+fractions, and the same z-scores weighted by the class difference at each voxel.
 """
 
 from collections.abc import Callable, Iterable
@@ -22,7 +22,7 @@ SMOOTHING = 1.0  # voxels of 4 mm
 MIN_SPREAD = 0.01
 MIN_T = 2.0  # a smaller difference between the classes gets no weight
 MAX_Z = 5.0
-Z_GAIN = 0.3  # plain z-scores start out quieter than the weighted ones
+Z_GAIN = 0.3  # scales the plain z-scores down relative to the weighted ones
 
 
 class Deviations(nn.Module):
@@ -36,7 +36,7 @@ class Deviations(nn.Module):
         self._index = inside.flatten().nonzero()[:, 0]
 
     def forward(self, tissues: torch.Tensor, weight: torch.Tensor | None = None) -> torch.Tensor:
-        """Channels ``(12, x, y, z)`` from one scan's tissue shares ``(5, x, y, z)``."""
+        """Channels ``(12, x, y, z)`` from one scan's tissue fractions ``(5, x, y, z)``."""
         z = self.z_scores(tissues)
         evidence = z * (self.fitted[2] if weight is None else weight)
         result = z.new_zeros(CHANNELS, self.inside.numel())
@@ -47,7 +47,7 @@ class Deviations(nn.Module):
         return result
 
     def evidence(self, tissues: torch.Tensor, weight: torch.Tensor | None = None) -> torch.Tensor:
-        """The weighted z-scores alone, summed over the tissues: positive where like a patient."""
+        """The weighted z-scores, summed over the tissues. Positive values are patient-like."""
         evidence = (self.z_scores(tissues) * (self.fitted[2] if weight is None else weight)).sum(0)
         return evidence.new_zeros(self.inside.shape).masked_scatter_(self.inside, evidence)
 
@@ -57,7 +57,7 @@ class Deviations(nn.Module):
     def fit(
         self, tissues: Callable[[int], torch.Tensor], is_patient: NDArray[np.bool_]
     ) -> "ClassMeans":
-        """Fit to the scans whose tissue shares ``tissues(i)`` gives, one scan at a time."""
+        """Fit the layer, reading one scan at a time: ``tissues(i)`` gives its tissue fractions."""
         counts = np.bincount(is_patient, minlength=2)
         sums, squares = self.fitted.new_zeros(2, 2, *self.fitted.shape[1:])
         for index, group in enumerate(is_patient.astype(int)):
@@ -77,7 +77,7 @@ class Deviations(nn.Module):
 
 @dataclass(frozen=True)
 class ClassMeans:
-    """The classes' mean z-scores, from which training scans can be taken out again."""
+    """Each class's mean z-scores, kept for computing leave-one-out weights."""
 
     layer: Deviations
     means: torch.Tensor
@@ -88,7 +88,7 @@ class ClassMeans:
         return nn.functional.softshrink(difference, MIN_T * error).clamp(-1, 1)
 
     def without(self, scans: Iterable[tuple[torch.Tensor, bool]]) -> torch.Tensor:
-        """The weights had these tissues and classes been absent: what a new person will meet."""
+        """Leave-one-out weights. ``scans`` holds the tissues and class of each scan to leave out."""
         pulls, left = torch.zeros_like(self.means), self.counts.copy()
         for tissues, is_patient in scans:
             group = int(is_patient)

@@ -6,7 +6,7 @@ from braingrade.methods.inputs.coarse import coarse_input
 from braingrade.methods.inputs.coverage import restrict
 from braingrade.methods.protocol import Tensors
 
-FINE_LEVELS = 200  # of white matter, in the bytes of a fine image
+FINE_LEVELS = 200  # the value of white matter in a fine image, which is stored as uint8
 
 
 def prepare(

@@ -9,7 +9,7 @@ from braingrade.methods.patchnet.views import Viewer
 from braingrade.methods.protocol import WITHOUT_AGE, Assessment, Tensors
 from braingrade.segmentation.labels import LABELS, NAMES, OTHER_INTRACRANIAL
 
-MIN_SHARE_OF_STRUCTURE, MIN_SHARE_OF_CELL = 0.2, 0.1  # either makes a structure worth naming
+MIN_SHARE_OF_STRUCTURE, MIN_SHARE_OF_CELL = 0.2, 0.1  # a structure over either is listed
 MIN_MM3 = 50  # less is a stray label
 
 
@@ -67,7 +67,7 @@ class PatchNetModel(nn.Module):
         return {"rank": [*ranks], "x": x, "y": y, "z": z, "structures": [*structures]}
 
     def _structures(self, cell: int) -> str:
-        """In order of the share of each structure's covered part that lies in the cell."""
+        """The names of a cell's structures, sorted by the fraction of each that lies in the cell."""
         inside = self.contents[cell].cpu() * (torch.tensor(LABELS) != OTHER_INTRACRANIAL)
         of_structure = inside / self.contents.sum(0).cpu().clamp(min=1)
         of_cell = inside / inside.sum().clamp(min=1)

@@ -1,4 +1,4 @@
-"""The one image of a scan that the explainer and the network both read."""
+"""A scan's view: the input image of both the explainer and the network."""
 
 import math
 
@@ -18,9 +18,9 @@ EVIDENCE_MM = 4
 
 
 class Viewer(nn.Module):
-    """Gives the paper's intensities at 1 mm, or at 4 mm the evidence of :class:`Deviations`.
+    """Gives intensities at 1 mm, as in the paper, or :meth:`Deviations.evidence` at 4 mm.
 
-    A cell of zeros then means no brain, or a brain like the cohort's average.
+    Zero means no brain in the first, and the cohort's average in the second.
     """
 
     def __init__(self, settings: PatchNetSettings, coverage: torch.Tensor) -> None:

@@ -1,4 +1,4 @@
-"""How each method is trained: a folder of the method's name that offers a :class:`Plan`."""
+"""Training plans: each method has a package of its name here that implements :class:`Plan`."""
 
 from collections.abc import Sequence
 from importlib import import_module

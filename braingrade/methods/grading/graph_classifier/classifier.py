@@ -41,7 +41,7 @@ def new_network(kind: str, nodes: int, features: int) -> nn.Module:
 
 
 class Classifier(nn.Module):
-    """The mean of a few networks, each of which left other people out, and its calibration."""
+    """The calibrated mean of a few networks, each trained with a different fold left out."""
 
     calibration: torch.Tensor  # slope and intercept, for a prevalence of 50%
 

@@ -67,7 +67,7 @@ def _fit_linear(member: nn.Module, graph: GraphBuilder, measures: Measures, samp
 def _relevance(
     z: NDArray[np.float64], sample: Sample, settings: GradingSettings
 ) -> NDArray[np.float64]:
-    """A scale for each feature, so that the ridge spares those that tell the classes apart.
+    """A scale for each feature, so that the ridge penalty shrinks discriminative ones less.
 
     Age is exempt: in a matched cohort it says nothing alone, yet it explains normal atrophy.
     """

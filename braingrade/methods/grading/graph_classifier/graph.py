@@ -14,12 +14,12 @@ from braingrade.methods.grading.settings import GradingSettings
 from braingrade.segmentation.labels import LABELS, OTHER_INTRACRANIAL
 
 SMALL_VOLUME = 0.005  # percent; keeps the logarithm of a vanishing structure finite
-TEMPLATE_CAVITY_MM3 = 2e6  # only sets the unit
+TEMPLATE_CAVITY_MM3 = 2e6  # a nominal intracranial volume (ICV); only sets the unit
 
 
 @dataclass(frozen=True)
 class Measures:
-    """What the classifier knows of N scans."""
+    """The classifier's inputs for N scans."""
 
     grades: torch.Tensor  # (N, 133), NaN for a structure without voxels
     volumes: torch.Tensor  # (N, 133) in template mm3, inside the coverage
@@ -34,7 +34,7 @@ class Measures:
 
 
 class GraphBuilder(nn.Module):
-    """Node features and edges, with the scales and correlations of the training side."""
+    """Node features and edges, using scales and correlations fitted on the training scans."""
 
     nodes: torch.Tensor  # which of the 133 structures the model covers
     centre: torch.Tensor
@@ -80,7 +80,7 @@ class GraphBuilder(nn.Module):
     def _percent(self, measures: Measures) -> torch.Tensor:
         if self.settings.volume_reference == "cavity":
             return (100 * measures.volumes / measures.volumes.sum(1, keepdim=True))[:, self.nodes]
-        # Stripping changes the cavity, so neither it nor its remainder may enter a feature.
+        # Skull stripping changes the ICV, so no feature may use it or its non-brain remainder.
         brain = torch.tensor(LABELS) != OTHER_INTRACRANIAL
         return (100 * measures.volumes * brain / TEMPLATE_CAVITY_MM3)[:, self.nodes]
 

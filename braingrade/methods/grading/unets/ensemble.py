@@ -1,4 +1,4 @@
-"""What every kind of ensemble does: grade its patches, and fuse them by accuracy."""
+"""The base class of ensembles: grade the patches, and fuse them weighted by accuracy."""
 
 from abc import ABC, abstractmethod
 
@@ -11,7 +11,7 @@ from braingrade.methods.grading.settings import GradingSettings
 from braingrade.methods.grading.unets.patches import PatchGrid
 from braingrade.methods.inputs.coarse import CoarseInput
 
-MIN_WEIGHT = 1e-3  # so that a voxel under useless networks alone still has a grade
+MIN_WEIGHT = 1e-3  # so that a voxel still has a grade if all its networks have zero accuracy
 
 
 class Ensemble(nn.Module, ABC):
@@ -40,11 +40,11 @@ class Ensemble(nn.Module, ABC):
 
 
 def mean_inside(patches: torch.Tensor, cavity: torch.Tensor) -> torch.Tensor:
-    """The mean grade of each patch ``(..., x, y, z)`` inside the cavity."""
+    """The mean grade of each patch ``(..., x, y, z)`` inside the intracranial cavity."""
     return (patches * cavity).sum((-3, -2, -1)) / cavity.sum((-3, -2, -1)).clamp(min=1e-6)
 
 
 def sign_accuracy(mean_grades: torch.Tensor, is_patient: torch.Tensor) -> torch.Tensor:
-    """Balanced accuracy of calling patients by the sign of their mean grades ``(N, ...)``."""
+    """Balanced accuracy of classifying scans by the sign of their mean grades ``(N, ...)``."""
     called = (mean_grades > 0).float()
     return (called[is_patient].mean(0) + 1 - called[~is_patient].mean(0)) / 2

@@ -16,7 +16,7 @@ MEMBERS_AT_ONCE = {"cpu": 2, "cuda": 25}  # a CPU is fastest while the work fits
 
 
 class SeparateEnsemble(Ensemble):
-    """Holds each tensor once, as ``(members, ...)`` in half precision: 0.8 GB at full width."""
+    """The members' weights, stacked as ``(members, ...)`` in float16: 0.8 GB at full width."""
 
     def __init__(self, settings: GradingSettings, coverage: torch.Tensor) -> None:
         super().__init__(settings, coverage, step=2)
@@ -28,7 +28,7 @@ class SeparateEnsemble(Ensemble):
             self.register_buffer(self.names[name], stacked)
 
     def adopt(self, states: Iterable[dict[str, torch.Tensor]]) -> None:
-        """Take over the trained members, in the order of ``self.locations``."""
+        """Copy in the trained members' weights, in the order of ``self.locations``."""
         for member, state in zip(range(self.members), states, strict=True):
             for name, buffer in self.names.items():
                 self.get_buffer(buffer)[member] = state[name]

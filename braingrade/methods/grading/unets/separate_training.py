@@ -79,7 +79,7 @@ def mixup(
 def _example(
     scan: CoarseInput, box: Box, sign: int, shift: Sequence[int] = (0, 0, 0)
 ) -> torch.Tensor:
-    """The patch, and a target that is the class inside the cavity and 0 outside."""
+    """The patch, and its target: ``sign`` inside the intracranial cavity and 0 outside."""
     pair = torch.stack([scan.image[box].float(), sign * (scan.labels[box] > 0).float()])
     if not any(shift):
         return pair

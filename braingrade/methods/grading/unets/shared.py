@@ -56,7 +56,7 @@ class SharedEnsemble(Ensemble):
         self.deviations = Deviations(self.context[0] > 0)
 
     def tissues(self, maps: torch.Tensor) -> torch.Tensor:
-        """The tissue shares ``(5, x, y, z)`` inside ``self.box``."""
+        """The tissue fractions ``(5, x, y, z)`` inside ``self.box``."""
         return maps[1:][:, *self.box].to(self.head)
 
     def features(self, deviations: torch.Tensor) -> torch.Tensor:

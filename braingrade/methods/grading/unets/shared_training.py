@@ -81,7 +81,7 @@ def _covered_voxels(ensemble: SharedEnsemble) -> list[NDArray[np.int64]]:
 
 
 def _augment(maps: torch.Tensor, mirror: bool, rng: np.random.Generator) -> torch.Tensor:
-    """Shift, stretch and blur, as registration and scanners do, and perhaps swap the sides."""
+    """Random shift, stretch and blur, and with ``mirror`` a random left-right flip."""
     blur = rng.uniform(0.35, 0.55)
     for axis, size in enumerate(maps.shape[1:]):
         index = torch.arange(size, device=maps.device) - (size - 1) / 2

@@ -51,9 +51,9 @@ class UNet(nn.Module):
     def _convolve_joined(
         self, skip: torch.Tensor, coarse: torch.Tensor, kernel: torch.Tensor
     ) -> torch.Tensor:
-        """Convolve ``skip`` joined with ``coarse`` doubled, without making either.
+        """Convolve ``skip`` concatenated with upsampled ``coarse``, without building that tensor.
 
-        Doubling and then convolving is one transposed convolution, with 8 taps in place of 27.
+        Upsampling then convolving is one transposed convolution, with 8 taps in place of 27.
         """
         own = skip.shape[1] // self.members
         fine = F.conv3d(skip, kernel[:, :own], padding=1, groups=self.members)
@@ -68,5 +68,5 @@ class UNet(nn.Module):
 
 
 def learned_state(network: UNet) -> dict[str, torch.Tensor]:
-    """The tensors that can be joined across members."""
+    """The tensors that can be stacked across members: all but the scalars."""
     return {name: value for name, value in network.state_dict().items() if value.ndim}

@@ -1,4 +1,4 @@
-"""The cube of cells around the brain, which can be halved again and again."""
+"""A cubic grid of cells around the brain, with a power of two along each axis."""
 
 import math
 from dataclasses import dataclass
@@ -8,7 +8,7 @@ import torch
 from braingrade.imaging.geometry import WORKING_GRID, transform_points
 
 MIN_EDGE_MM = 200
-# Where the eight largest cells meet: on the midline, so that both sides are cut alike.
+# The cube's centre lies on the midline, so that both hemispheres are divided alike.
 CENTRE_VOXEL = (90, 110, 90)
 
 

@@ -10,7 +10,7 @@ from braingrade.methods.patchnet.patch_selection.resnet import ResNet
 from braingrade.methods.protocol import Tensors
 from braingrade.runtime.errors import SettingsError
 
-HEADS = ("conv_seg.", "fc.", "output.")  # of other tasks
+HEADS = ("conv_seg.", "fc.", "output.")  # output layers for other tasks, which are dropped
 UNREADABLE = (OSError, EOFError, RuntimeError, KeyError, ValueError, pickle.UnpicklingError)
 
 

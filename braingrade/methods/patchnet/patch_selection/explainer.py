@@ -1,4 +1,4 @@
-"""The ResNet with what it looks at, and the Shapley values of its answers."""
+"""The explainer: a ResNet classifier, and the Shapley values of its predictions."""
 
 import torch
 from torch import nn
@@ -38,7 +38,7 @@ class Explainer(nn.Module):
 
     @torch.no_grad()
     def explain(self, view: torch.Tensor) -> Explanation:
-        """Each cell's share in the probability, where an absent cell is filled with zeros."""
+        """Each cell's Shapley value for the probability. An absent cell is filled with zeros."""
         image = self.image(view).contiguous()
         batching = Batching(max(VOXELS_AT_ONCE[image.device.type] // image.numel(), 1))
 

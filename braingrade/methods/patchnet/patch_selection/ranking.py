@@ -1,4 +1,4 @@
-"""From each cell's importance to the chosen cells, and the t-test that the paper compares with."""
+"""Choose cells by importance. Also the t-test, the paper's baseline for Shapley values."""
 
 from collections.abc import Iterable
 

@@ -1,4 +1,4 @@
-"""Shapley values of a cube of cells, by games of eight players at each halving."""
+"""Hierarchical Shapley values: a cube is split recursively, with its octants as the players."""
 
 import math
 from collections.abc import Callable
@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import torch
 
-# From which cells are present ``(N, cells)`` to the model's output ``(N,)``.
+# The value function: from masks of present cells ``(N, cells)`` to the model's output ``(N,)``.
 Worth = Callable[[torch.Tensor], torch.Tensor]
 
 
@@ -22,7 +22,7 @@ def coalitions(players: int) -> torch.Tensor:
 
 
 def shapley_values(worth: torch.Tensor) -> torch.Tensor:
-    """Exact values, from the worth of each of the :func:`coalitions`."""
+    """Exact Shapley values, from the value of each of the :func:`coalitions`."""
     players = len(worth).bit_length() - 1
     members = coalitions(players)
     shares = [1 / (players * math.comb(players - 1, others)) for others in range(players)]
@@ -70,6 +70,6 @@ def _play(worth: Worth, players: list[torch.Tensor], cells: int) -> torch.Tensor
 
 
 def _scaled_to(values: torch.Tensor, total: float) -> torch.Tensor:
-    """Plain scaling for values of one sign. With mixed signs, that could divide by nearly 0."""
+    """Adjust values to sum to ``total``. Plain scaling could divide by nearly 0 if signs differ."""
     sizes = values.abs() + 1e-300
     return values + (total - values.sum()) * sizes / sizes.sum()

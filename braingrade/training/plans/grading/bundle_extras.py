@@ -11,7 +11,7 @@ COMPARISON = "comparison.tsv"
 
 
 def write_extras(folder: Path, final: Fold, folds: Sequence[Fold]) -> str:
-    """Returns the card's paragraph on them."""
+    """Write the comparison table, if asked for, and return the model card's paragraph on it."""
     if not final.study.config.evaluation.compare:
         return ""
     write_table(folder / COMPARISON, comparison_table(folds))

@@ -1,4 +1,4 @@
-"""The tasks that train one ensemble on part of a fold's people."""
+"""The tasks that train one ensemble on some or all of a fold's training scans."""
 
 import dataclasses
 from dataclasses import dataclass
@@ -31,11 +31,11 @@ from braingrade.training.study import PREPARED, Cached
 class EnsembleFit:
     fold: Fold
     name: str
-    rows: Rows  # of the study
+    rows: Rows  # the study's rows to train on
     left_out: Rows
 
     def path(self, part: object) -> Path:
-        """Keyed by what shapes the networks, so that another classifier reuses them."""
+        """A cache path that ignores classifier settings, so other classifiers reuse the U-Nets."""
         settings = dataclasses.asdict(self.fold.settings)
         shaping = {
             name: value for name, value in settings.items() if name not in CLASSIFIER_SETTINGS

@@ -67,7 +67,7 @@ def _inner_fits(fold: Fold) -> list[EnsembleFit]:
 
 
 def _final_fits(fold: Fold) -> list[EnsembleFit]:
-    """Small ensembles are averaged over the inner folds; the paper's is trained on everyone."""
+    """The final ensembles: the inner folds' if shared, else one trained on all training scans."""
     if fold.settings.networks == "shared":
         return _inner_fits(fold)
     return [EnsembleFit(fold, "everyone", fold.rows, fold.rows[:0])]
@@ -80,7 +80,7 @@ def _grade_left_out(fit: EnsembleFit) -> Tensors:
 
 
 def _out_of_fold(fold: Fold) -> tuple[Measures, torch.Tensor]:
-    """The training people's measures, in the fold's order, and the structures that they cover."""
+    """Out-of-fold measures in the order of ``fold.rows``, and a mask of the covered structures."""
     fits = _inner_fits(fold)
     joined = Measures.join([Measures(**load_tensors(fit.path("graded"))) for fit in fits])
     measures = joined[np.argsort(np.concatenate([fit.left_out for fit in fits]))]
@@ -91,7 +91,7 @@ def _out_of_fold(fold: Fold) -> tuple[Measures, torch.Tensor]:
 def _fit(
     fold: Fold, settings: GradingSettings, repeat: int = 0, members: int = MEMBERS
 ) -> Classifier | None:
-    """None if too few people have the age that the classifier needs."""
+    """Fit a classifier. None if it needs age and too few people have one."""
     measures, nodes = _out_of_fold(fold)
     usable = ~np.isnan(fold.sample.age) | ("age" not in settings.features)
     if min(fold.sample[usable].people_per_class()) < MIN_PER_CLASS:
@@ -130,7 +130,7 @@ def held_out_measures(fold: Fold) -> Measures:
 
 
 def _compare(fold: Fold, variant: GradingSettings) -> Tensors:
-    """Held-out scores ``(repeats, scans)``; each repeat has its own start and validation split."""
+    """Held-out scores ``(repeats, scans)``. Each repeat has its own seed and validation split."""
     measures = held_out_measures(fold)
     fits = (_fit(fold, variant, r, members=1) for r in range(fold.study.config.evaluation.repeats))
     unknown = torch.full_like(measures.ages, torch.nan)

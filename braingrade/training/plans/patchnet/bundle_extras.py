@@ -22,7 +22,7 @@ MEANINGS = {
 
 
 def write_extras(folder: Path, final: Fold, folds: Sequence[Fold]) -> str:
-    """Returns the card's paragraph on them."""
+    """Write the importance map and cell table, and return the model card's paragraph on them."""
     settings, coverage = final.settings, final.study.coverage()
     model = PatchNetModel.from_weights(settings, coverage, load_tensors(final.weights), CPU)
     meaning = MEANINGS[settings.selection]

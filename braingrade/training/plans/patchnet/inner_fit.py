@@ -27,12 +27,12 @@ JITTER_MM = 1.5
 class InnerFit:
     fold: Fold
     name: str
-    rows: Rows  # positions among the fold's rows
+    rows: Rows  # indices into ``fold.rows``
     left_out: Rows
 
     @property
     def explainer_path(self) -> Path:
-        """Keyed without the network's settings, so that other networks reuse its explanations."""
+        """A cache path that ignores network settings, so other networks reuse the explanations."""
         settings = dataclasses.asdict(self.fold.settings)
         shaping = {name: value for name, value in settings.items() if name not in NETWORK_SETTINGS}
         return self.fold.path(f"{self.name}-explainer", shaping, self.fold.study.config.checkpoint)
@@ -92,7 +92,7 @@ class InnerFit:
         return view.flip(0) if self.fold.settings.mirror and rng.random() < 0.5 else view
 
     def _to_explain(self, scores: np.typing.NDArray[np.float64], rng: np.random.Generator) -> Rows:
-        """This fold's share of the patients whom it gets right; failing any, its best guess."""
+        """A sample of the correctly classified left-out patients, or else the top-scoring one."""
         is_patient = self.fold.sample.is_patient[self.left_out]
         right = np.flatnonzero(is_patient & (scores > 0))
         if not len(right):

@@ -1,7 +1,7 @@
-"""The tasks that train and test one sMRI-PatchNet. Cells are chosen on the training side alone.
+"""The tasks that train and test one sMRI-PatchNet. Cells are chosen from training scans only.
 
-Each inner fold has an explainer, which explains patients whom it never saw, and a network, whose
-scores for those people set the calibration.
+Each inner fold has an explainer, which explains the patients left out of that fold, and a network,
+whose scores for the left-out people set the calibration.
 """
 
 from collections.abc import Iterator

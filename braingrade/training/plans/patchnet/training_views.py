@@ -1,4 +1,4 @@
-"""What the networks see of the training scans."""
+"""The input images of a fold's training scans."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -20,7 +20,7 @@ View = Callable[[int], torch.Tensor]
 
 @dataclass(frozen=True)
 class TrainingViews:
-    """A training scan's evidence is weighed without that person, as a new person's will be."""
+    """Evidence maps use leave-one-person-out weights, so training scans resemble unseen ones."""
 
     fold: Fold
 
@@ -53,7 +53,7 @@ class TrainingViews:
         return viewer
 
     def reader(self) -> View:
-        """From a position among the fold's rows to that scan's view, on the device."""
+        """A function from an index into ``fold.rows`` to that scan's view, on the device."""
         fold, device = self.fold, choose_device(self.fold.study.device)
         if fold.settings.input == "evidence":
             return lambda index: load_tensors(self._stored(index))["view"].to(device).float()
