@@ -35,7 +35,8 @@ def find_brain(head: Volume, to_native: Affine | None = None) -> Volume:
     coarse = shrink(head, 2)
     if to_native is None:
         # The network misses part of a brain that fills its view, as a stripped one would.
-        margins = np.rint(SCALP_ROOM_MM / coarse.grid.spacing).astype(int) * _is_brain_sized(head)
+        room_mm = SCALP_ROOM_MM if _is_brain_sized(head) else 0
+        margins = np.rint(room_mm / coarse.grid.spacing).astype(int)
         sides = zip(bounding_box(coarse.data > 0), margins, strict=True)
         box = tuple(slice(side.start - margin, side.stop + margin) for side, margin in sides)
         view = coarse.grid.crop(box).resize(NETWORK_SHAPE)

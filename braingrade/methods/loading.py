@@ -31,6 +31,5 @@ def load_model(bundle: Bundle, device: torch.device) -> tuple[Model, torch.Tenso
 
     coverage, weights = load_mask(bundle.folder / COVERAGE), load_tensors(bundle.folder / WEIGHTS)
     method = METHODS[bundle.manifest.method]
-    return method.load_model(bundle_settings(bundle), coverage, weights, device), coverage.to(
-        device
-    )
+    model = method.load_model(bundle_settings(bundle), coverage, weights, device)
+    return model, coverage.to(device)

@@ -16,4 +16,5 @@ def interval(row: Mapping[Any, Any] | None) -> str:
         return "n/a"
     low, high = row["ci_low"], row["ci_high"]
     informative = not pd.isna(low) and low != high
-    return number(row["value"]) + f" ({number(low)}–{number(high)})" * informative
+    value = number(row["value"])
+    return f"{value} ({number(low)}–{number(high)})" if informative else value

@@ -28,8 +28,9 @@ class Slice:
 
     @property
     def caption(self) -> str:
-        side = (", left" if self.mm < 0 else ", right") * (self.axis == SAGITTAL)
-        return f"{'xyz'[self.axis]} = {self.mm}{side}".replace("-", "−")
+        side = ", left" if self.mm < 0 else ", right"
+        suffix = side if self.axis == SAGITTAL else ""
+        return f"{'xyz'[self.axis]} = {self.mm}{suffix}".replace("-", "−")
 
     def of(self, volume: NDArray[np.generic]) -> NDArray[np.generic]:
         """This slice of a volume, as picture rows from top to bottom."""
@@ -54,7 +55,7 @@ def showing(covered: NDArray[np.bool_], brain: NDArray[np.bool_]) -> list[Slice]
         area = covered.sum(tuple({0, 1, 2} - {usual.axis}))
         good = 2 * np.flatnonzero(area >= MIN_SHARE_OF_BEST * area.max())
         shift = int(good[np.abs(good - usual.index).argmin()]) - usual.index
-        moved = Slice(usual.axis, usual.mm + shift * (abs(shift) > 1))
+        moved = Slice(usual.axis, usual.mm + shift if abs(shift) > 1 else usual.mm)
         if all(s.axis != moved.axis or abs(s.mm - moved.mm) >= MIN_GAP_MM for s in chosen):
             chosen.append(moved)
     return chosen

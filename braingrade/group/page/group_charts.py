@@ -56,9 +56,9 @@ def pattern_charts(analysis: Analysis) -> list[Chart]:
     result_set, charts = analysis.result_set, []
     if embedding := analysis.embedding:
         table, score = embedding.table, embedding.silhouette
-        title = f"{embedding.method} of the grades" + f", silhouette {score or 0:.2f}" * (
-            score is not None
-        )
+        title = f"{embedding.method} of the grades"
+        if score is not None:
+            title += f", silhouette {score:.2f}"
         points = _by_class(analysis, table["source"], table["component_1"], table["component_2"])
         charts.append(Chart(title, "First component", "Second component", points))
     ages = np.array([scan.age for scan in result_set.scans], float)

@@ -38,7 +38,7 @@ def explain(worth: Worth, occupied: torch.Tensor, budget: int) -> Explanation:
     """
     cube = torch.arange(occupied.numel()).view(occupied.shape).where(occupied, -1)
     values, evaluations = torch.zeros(occupied.numel(), dtype=torch.float64), 0
-    splitting: list[tuple[torch.Tensor, float | None]] = [(cube, None)] * bool(occupied.any())
+    splitting: list[tuple[torch.Tensor, float | None]] = [(cube, None)] if occupied.any() else []
     while splitting:
         parts = []
         for parent, total in splitting:

@@ -88,11 +88,8 @@ class EnsembleFit:
         return {name: value.half() for name, value in ensemble.state_dict().items()}
 
     def _train_unet(self, locations: list[int], parent: int | None) -> Tensors:
-        study, settings, rng = (
-            self.fold.study,
-            self.fold.settings,
-            self.fold.generator(self.name, locations[0]),
-        )
+        study, settings = self.fold.study, self.fold.settings
+        rng = self.fold.generator(self.name, locations[0])
         network = UNet(settings.width)
         if parent is not None:
             network.load_state_dict(load_tensors(self.path(parent)), strict=False)

@@ -30,7 +30,7 @@ def write_extras(folder: Path, final: Fold, folds: Sequence[Fold]) -> str:
     text = f"`{IMPORTANCE}` has each cell's {meaning}, and `{CELLS}` the chosen cells. "
     if settings.selection == "shapley":
         counts = torch.cat(
-            [load_tensors(f.explainer_path)["evaluations"] for f in inner_fits(final)]
+            [load_tensors(fit.explainer_path)["evaluations"] for fit in inner_fits(final)]
         )
         facts |= {"ExplainedScans": len(counts), "Evaluations": int(counts.sum())}
         text += f"Explaining {len(counts)} scans took {int(counts.sum()):,} evaluations. "

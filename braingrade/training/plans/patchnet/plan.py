@@ -47,7 +47,7 @@ def fold_tasks(fold: Fold) -> list[Task]:
 
     if settings.selection == "shapley":
         cost = 0.3 * settings.explained_patients * settings.refined_cells / len(inner)
-        tasks += [fold.task(f.explainer_path, f.fit_explainer, names(), cost) for f in inner]
+        tasks += [fold.task(fit.explainer_path, fit.fit_explainer, names(), cost) for fit in inner]
     tasks.append(fold.task(_cells_path(fold), partial(_choose_cells, fold), names(), 1))
     fits = {fit.name: fit for fit in inner + _final_fits(fold)}.values()
     tasks += [
