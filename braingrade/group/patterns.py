@@ -84,7 +84,7 @@ def similarities(first: ResultSet, second: ResultSet) -> pd.DataFrame:
 
 
 def _comparable(result_set: ResultSet, rows: list[int]) -> list[int]:
-    """A person's scans that were not in training, all with the same ``in_training`` value."""
+    """A person's non-training scans from one network: all out-of-fold, or all the final model's."""
     if not result_set.models:
         return rows
     kinds = [result_set.models[row].row["in_training"] for row in rows]

@@ -76,7 +76,7 @@ class Bundle:
 
     @property
     def segmenter_path(self) -> Path:
-        """A user's bundle holds its own segmenter, so it still works when the shipped one changes."""
+        """A user's bundle holds its own segmenter, so it survives changes to the shipped one."""
         return (
             self.folder / SEGMENTER if SEGMENTER in self.manifest.checksums else BUNDLED_SEGMENTER
         )

@@ -88,7 +88,7 @@ class ClassMeans:
         return nn.functional.softshrink(difference, MIN_T * error).clamp(-1, 1)
 
     def without(self, scans: Iterable[tuple[torch.Tensor, bool]]) -> torch.Tensor:
-        """Leave-one-out weights. ``scans`` holds the tissues and class of each scan to leave out."""
+        """Leave-one-out weights. ``scans`` holds the tissues and class of each left-out scan."""
         pulls, left = torch.zeros_like(self.means), self.counts.copy()
         for tissues, is_patient in scans:
             group = int(is_patient)

@@ -20,7 +20,7 @@ def new_network(settings: PatchNetSettings, viewer: Viewer) -> PatchNet:
 class PatchNetModel(nn.Module):
     chosen: torch.Tensor  # (M,) the cells, most important first
     importance: torch.Tensor  # (all cells,) mean Shapley value, or absolute t
-    contents: torch.Tensor  # (all cells, 133) each structure's usual mm3 in each cell
+    contents: torch.Tensor  # (all cells, 133) each structure's mean mm3 in each cell
     calibration: torch.Tensor  # slope and intercept, for a prevalence of 50%
 
     def __init__(self, settings: PatchNetSettings, coverage: torch.Tensor) -> None:
@@ -67,7 +67,7 @@ class PatchNetModel(nn.Module):
         return {"rank": [*ranks], "x": x, "y": y, "z": z, "structures": [*structures]}
 
     def _structures(self, cell: int) -> str:
-        """The names of a cell's structures, sorted by the fraction of each that lies in the cell."""
+        """A cell's structures, sorted by the fraction of each one's covered volume in it."""
         inside = self.contents[cell].cpu() * (torch.tensor(LABELS) != OTHER_INTRACRANIAL)
         of_structure = inside / self.contents.sum(0).cpu().clamp(min=1)
         of_cell = inside / inside.sum().clamp(min=1)
