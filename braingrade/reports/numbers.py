@@ -11,9 +11,10 @@ def number(value: Any, form: str = ".2f") -> str:
 
 
 def interval(row: Mapping[Any, Any] | None) -> str:
-    """A row's ``value``, with ``ci_low`` and ``ci_high`` unless no resample differed."""
+    """A row's ``value``, with its confidence interval unless that is missing or has no width."""
     if not row:
         return "n/a"
     low, high = row["ci_low"], row["ci_high"]
     informative = not pd.isna(low) and low != high
-    return number(row["value"]) + f" ({number(low)}–{number(high)})" * informative
+    value = number(row["value"])
+    return f"{value} ({number(low)}–{number(high)})" if informative else value

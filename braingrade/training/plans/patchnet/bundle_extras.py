@@ -22,7 +22,7 @@ MEANINGS = {
 
 
 def write_extras(folder: Path, final: Fold, folds: Sequence[Fold]) -> str:
-    """Returns the card's paragraph on them."""
+    """Write the importance map and cell table, and return the model card's paragraph on them."""
     settings, coverage = final.settings, final.study.coverage()
     model = PatchNetModel.from_weights(settings, coverage, load_tensors(final.weights), CPU)
     meaning = MEANINGS[settings.selection]
@@ -30,7 +30,7 @@ def write_extras(folder: Path, final: Fold, folds: Sequence[Fold]) -> str:
     text = f"`{IMPORTANCE}` has each cell's {meaning}, and `{CELLS}` the chosen cells. "
     if settings.selection == "shapley":
         counts = torch.cat(
-            [load_tensors(f.explainer_path)["evaluations"] for f in inner_fits(final)]
+            [load_tensors(fit.explainer_path)["evaluations"] for fit in inner_fits(final)]
         )
         facts |= {"ExplainedScans": len(counts), "Evaluations": int(counts.sum())}
         text += f"Explaining {len(counts)} scans took {int(counts.sum()):,} evaluations. "

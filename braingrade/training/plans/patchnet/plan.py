@@ -1,7 +1,7 @@
-"""The tasks that train and test one sMRI-PatchNet. Cells are chosen on the training side alone.
+"""The tasks that train and test one sMRI-PatchNet. Cells are chosen from training scans only.
 
-Each inner fold has an explainer, which explains patients whom it never saw, and a network, whose
-scores for those people set the calibration.
+Each inner fold has an explainer, which explains the patients left out of that fold, and a network,
+whose scores for the left-out people set the calibration.
 """
 
 from collections.abc import Iterator
@@ -47,7 +47,7 @@ def fold_tasks(fold: Fold) -> list[Task]:
 
     if settings.selection == "shapley":
         cost = 0.3 * settings.explained_patients * settings.refined_cells / len(inner)
-        tasks += [fold.task(f.explainer_path, f.fit_explainer, names(), cost) for f in inner]
+        tasks += [fold.task(fit.explainer_path, fit.fit_explainer, names(), cost) for fit in inner]
     tasks.append(fold.task(_cells_path(fold), partial(_choose_cells, fold), names(), 1))
     fits = {fit.name: fit for fit in inner + _final_fits(fold)}.values()
     tasks += [
