@@ -65,7 +65,7 @@ def _kind(action: argparse.Action) -> dict[str, Any]:
         return {"type": "Flag"}
     if action.type in (int, command_line.count, command_line.seed):
         return {"type": "Number", "integer": True}
-    if action.type in (float, command_line.amount):
+    if action.type in (float, command_line.amount, command_line.age):
         return {"type": "Number"}
     is_file = action.type is command_line.path and action.dest not in MADE_BY_US
     return {"type": "File" if is_file else "String"}

@@ -9,12 +9,17 @@ from typing import NoReturn
 
 from bids_app.exits import MEANINGS, Exit
 from braingrade import __version__
+from braingrade.cohort.ages import MAX_AGE, parse_age
+from braingrade.cohort.column_names import NO_COLUMN, role_named
+from braingrade.cohort.image_names import is_image
+from braingrade.cohort.scan import Scan
 from braingrade.methods.registry import DEFAULT_METHOD, METHODS
+from braingrade.runtime.errors import TableError
 
 # The options that belong to some levels only; elsewhere they would be ignored silently.
 OPTIONS_OF = {
     ("participant",): ["model", "preprocess_only", "prevalence", "output_spaces", "atlas",
-                       "reports_only"],
+                       "reports_only", "age", "sex"],
     ("train",): ["model_out", "test_model", "method", "preset", "config", "folds", "hold_out",
                  "compare", "explainer_weights", "plugin", "plugin_args"],
     ("group",): ["covariates"],
@@ -42,7 +47,7 @@ def build_parser() -> argparse.ArgumentParser:
         "bids_dir",
         metavar="BIDS_DIR",
         type=path,
-        help="a BIDS dataset, raw or in the working space",
+        help="a BIDS dataset, or a NIfTI or MGZ image, or a folder of such images",
     )
     add("out_dir", metavar="OUT_DIR", type=path, help="where the derivatives go")
     add(
@@ -53,6 +58,7 @@ def build_parser() -> argparse.ArgumentParser:
     add("--version", action="version", version=f"braingrade {__version__}")
     add("-v", "--verbose", action="count", default=0, help="show tracebacks and each training task")
     _add_selection(parser.add_argument_group("selecting scans").add_argument)
+    _add_people(parser.add_argument_group("ages and other facts").add_argument)
     _add_processing(parser.add_argument_group("processing").add_argument)
     _add_training(parser.add_argument_group("train level").add_argument)
     _add_labels(parser.add_argument_group("train and group levels").add_argument)
@@ -72,7 +78,19 @@ def parse(argv: Sequence[str] | None = None) -> argparse.Namespace:
         parser.error("train needs either --model-out DIR or --test-model NAME_OR_DIR")
     if args.plugin and re.search(r"[^\w@%+=:,./-]", str(args.work_dir or args.out_dir)):
         parser.error("--plugin needs a work folder (-w) without spaces or brackets in its path")
+    args.columns = _columns_by_role(parser, args.columns or [])
+    # One image is a selection from the folder or dataset that it lies in.
+    args.image = args.bids_dir if is_image(args.bids_dir.name) else None
+    args.bids_dir = Scan(args.image).dataset if args.image else args.bids_dir
     return args
+
+
+def _columns_by_role(parser: argparse.ArgumentParser, pairs: list[list[str]]) -> dict[str, str]:
+    columns: dict[str, str] = {}
+    for role, name in pairs:
+        if columns.setdefault(role, name) != name:
+            parser.error(f"--columns gives {role} both {columns[role]} and {name}")
+    return columns
 
 
 Add = Callable[..., object]
@@ -98,11 +116,31 @@ def _add_selection(add: Add) -> None:
     add(
         "--skip-bids-validation",
         "--skip_bids_validation",
+        "--skip-bids-validator",
+        "--skip_bids_validator",
         action="store_true",
         help="accept a folder without a valid dataset_description.json",
     )
-    add("--labels", type=path, metavar="FILE.tsv", help="a table that overrides the dataset's")
     add("--dry-run", action="store_true", help="list each T1w file and what would be done with it")
+
+
+def _add_people(add: Add) -> None:
+    add("--age", type=age, metavar="YEARS", help="at the scan, for one person's scans")
+    add("--sex", type=_sex, choices=["F", "M"], help="for one person's scans")
+    add(
+        "--labels",
+        type=path,
+        metavar="FILE",
+        help="a TSV, CSV or xlsx, by participant or file name, that overrides the dataset's tables",
+    )
+    add(
+        "--columns",
+        nargs="+",
+        action="extend",
+        type=_role_and_column,
+        metavar="ROLE=COLUMN",
+        help="which column is which, as in participant_id=record_id age=AgeAtVisit sex=PTGENDER",
+    )
 
 
 def _add_processing(add: Add) -> None:
@@ -168,7 +206,7 @@ def _add_labels(add: Add) -> None:
         "--classes",
         nargs=2,
         metavar=("CONTROL", "PATIENT"),
-        help="default: CN AD",
+        help="default: CN AD; 0=CN 1=AD gives names to values",
     )
     add("--site-column", default="site", metavar="COLUMN", help="default: site")
     add(
@@ -180,7 +218,7 @@ def _add_labels(add: Add) -> None:
     )
     add("--covariates", nargs="*", metavar="COLUMN", help="of group comparisons (age sex)")
     add("--exclude", nargs="+", action="extend", metavar="NAME_OR_FILE",
-        help="participants or scans to leave out, or a file with one on each line")  # fmt: skip
+        help="participants or scans to leave out, or a list or table of them")  # fmt: skip
 
 
 def _add_resources(add: Add) -> None:
@@ -216,6 +254,26 @@ def seed(text: str) -> int:
     if not text.isdecimal():
         raise argparse.ArgumentTypeError(f"expected a whole number from 0, not {text!r}")
     return int(text)
+
+
+def age(text: str) -> float:
+    try:
+        return parse_age(text.strip())
+    except TableError as error:
+        raise argparse.ArgumentTypeError(f"expected years up to {MAX_AGE}, not {text!r}") from error
+
+
+def _sex(text: str) -> str:
+    from braingrade.cohort.sexes import parse_sex
+
+    return parse_sex(text) or text
+
+
+def _role_and_column(text: str) -> list[str]:
+    role, _, name = (part.strip() for part in text.partition("="))
+    if not (role and name):
+        raise argparse.ArgumentTypeError(f"expected a pair such as age=AgeAtVisit, not {text!r}")
+    return [role_named(role), NO_COLUMN if name.lower() == NO_COLUMN else name]
 
 
 def _device(text: str) -> str:

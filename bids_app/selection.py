@@ -2,26 +2,31 @@
 
 import logging
 from argparse import Namespace
+from collections import defaultdict
 from collections.abc import Collection, Sequence
 from pathlib import Path
 
 from bids_app.discovery import Finding
 from braingrade.cohort.classes import LabelledScan, Labelling, describe_counts, label_scans
+from braingrade.cohort.exclusions import read_listing
+from braingrade.cohort.identifiers import person_key, person_label, session_key
+from braingrade.cohort.image_names import has_entities, image_stem, is_image, label_of
 from braingrade.cohort.phenotypes import Phenotypes
 from braingrade.cohort.scan import Scan
-from braingrade.cohort.table_reading import MISSING
-from braingrade.runtime.errors import NothingSelectedError, SettingsError
+from braingrade.runtime.errors import NothingSelectedError, SettingsError, TableError
 
 logger = logging.getLogger(__name__)
 
 
 def excluded(sources: Sequence[str], entries: Sequence[str] | None) -> set[str]:
-    """An entry is a participant, the start of a scan's name, or a file with one on each line."""
-    names = {_normalised(name) for entry in entries or [] for name in _listed(entry)}
-    matches = {source: names & _starts(Path(source).name) for source in sources}
-    if unmatched := names.difference(*matches.values()):
-        logger.warning("--exclude names no selected scan: %s", ", ".join(sorted(unmatched)))
-    return {source for source, matched in matches.items() if matched}
+    """An entry is a participant, the start of a scan's name, or a file that lists such names."""
+    if not entries:
+        return set()
+    index = _Sources(sources)
+    names = [name for entry in entries for name in _listed(entry, index)]
+    if unmatched := sorted({name for name in names if not index.named(name)}):
+        logger.warning("--exclude names no selected scan: %s", ", ".join(unmatched))
+    return {source for name in names for source in index.named(name)}
 
 
 def without_excluded(findings: Sequence[Finding], entries: Sequence[str] | None) -> list[Finding]:
@@ -61,33 +66,51 @@ def only(findings: Sequence[Finding], scans: Collection[Scan]) -> list[Finding]:
     ]
 
 
-def _listed(entry: str) -> list[str]:
+class _Sources:
+    """Scans by each name that they answer to."""
+
+    def __init__(self, sources: Sequence[str]) -> None:
+        self.all = set(sources)
+        self._by_name: dict[str, set[str]] = defaultdict(set)
+        self._by_key: dict[tuple[str, ...], set[str]] = defaultdict(set)
+        self._spellings: dict[str, set[str]] = defaultdict(set)
+        for source in sources:
+            stem = image_stem(source)
+            parts = stem.split("_") if has_entities(stem) else [f"sub-{label_of(stem)}"]
+            for start in ("_".join(parts[: count + 1]) for count in range(len(parts))):
+                self._by_name[start].add(source)
+            key = person_key(label_of(parts[0]))
+            self._spellings[key].add(parts[0])
+            self._by_key[(key,)].add(source)
+            for session in (part[4:] for part in parts if part.startswith("ses-")):
+                self._by_key[key, session_key(session)].add(source)
+
+    def named(self, name: str) -> set[str]:
+        stem = image_stem(name.rstrip("/"))
+        if exact := self._by_name.get("sub-" + stem.removeprefix("sub-")):
+            return exact
+        person, *sessions = stem.split("_ses-")
+        key = person_key(person_label(person))
+        if len(self._spellings.get(key, ())) > 1:
+            return set() if sessions else self._by_name.get(f"sub-{person_label(person)}", set())
+        return self._by_key.get((key, *map(session_key, sessions)), set())
+
+
+def _listed(entry: str, sources: _Sources) -> list[str]:
     path = Path(entry)
-    if ".nii" in path.name or not (path.suffix or path.is_file()):
+    if is_image(path.name) or not (path.suffix or path.is_file()):
         return [entry]
     try:
-        lines = path.read_text(encoding="utf-8-sig").splitlines()
-    except (OSError, ValueError) as error:
-        raise SettingsError(f"--exclude {entry} cannot be read as UTF-8 text: {error}") from error
-    rows = [[cell.strip(' "') for cell in line.split("\t")] for line in lines]
-    rows = [row for row in rows if row[0] and row[0][0] != "#"]
-    header = [cell.lower() for cell in rows[0]] if rows else []
-    if not {"participant_id", "source"} & set(header):
-        return [row[0] for row in rows]
-    return [_named(dict(zip(header, row, strict=False))) for row in rows[1:]]
-
-
-def _named(row: dict[str, str]) -> str:
-    """The most specific thing that a table's row names."""
-    known = {column: cell for column, cell in row.items() if cell.lower() not in MISSING}
-    session = known.get("session_id", "").removeprefix("ses-")
-    return known.get("source") or known.get("participant_id", "") + (session and f"_ses-{session}")
-
-
-def _normalised(name: str) -> str:
-    return "sub-" + Path(name).name.partition(".")[0].removeprefix("sub-")
-
-
-def _starts(filename: str) -> set[str]:
-    parts = filename.partition(".")[0].split("_")
-    return {"_".join(parts[: count + 1]) for count in range(len(parts))}
+        listing = read_listing(path)
+    except TableError as error:
+        raise SettingsError(f"--exclude: {error}") from error
+    if listing.marked or not listing.is_from_qc:
+        return listing.marked
+    # Rows that were cut from qc.tsv all say false, and so does a whole one that is unmarked.
+    if sources.all <= {source for name in listing.names for source in sources.named(name)}:
+        logger.warning("--exclude %s marks no row as excluded, so nothing is left out.", entry)
+        return []
+    logger.warning(
+        "--exclude %s marks no row, so all its %d are left out.", entry, len(listing.names)
+    )
+    return listing.names

@@ -191,5 +191,113 @@ def test_a_models_own_classes_in_reverse_are_refused(run, tmp_path):
 
 
 def test_a_participant_missing_from_the_table_is_named(run, tmp_path):
-    root = dataset(tmp_path / "in", ONE, participants="participant_id\tage\nsub_01\t9\n")
-    assert "no row for 1 participants, such as sub-01" in run(root, "--dry-run")[2]
+    other = ONE.replace("01", "02")
+    root = dataset(tmp_path / "in", ONE, other, participants="participant_id\tage\nsub-02\t9\n")
+    for options in ([], ["--participant-label", "01"]):
+        code, _, errors = run(root, "--dry-run", *options)
+        assert (code, "no row for 1 scan, such as sub-01" in errors) == (0, True)
+
+
+def test_files_that_look_like_t1w_scans_are_all_mentioned(run, tmp_path):
+    expected = {
+        "sub-a/ses-1/anat/sub-a_ses-1_T1w.nii.gz": "process",
+        "sub-a/ses-1/anat/sub-a_ses-1_T1w_old.nii.gz": "skip",
+        "sub-a/ses-2/anat/sub-a_ses-2_t1w.nii": "refuse",
+        "sub-a/ses-3/anat/sub-a_ses-3_T1w_heudiconv77_e2.nii.gz": "refuse",
+        "sub-a/ses-4/anat/sub-a_ses-4_UNIT1.nii.gz": "skip",
+        "sub-a/ses-5/anat/sub-a_ses-5_T1w.mgz": "refuse",
+        "sub-a/ses-6/sub-a_ses-6_T1w.nii": "skip",
+        "sub-b/anat/sub-b_acq-x_acq-z_T1w.nii": "refuse",
+        "sub-b/anat/sub-b_acq-y_acq-z_T1w.nii": "refuse",
+        "sub-c/Anat/MPRAGE.nii": "skip",
+        "Sub04/anat/Sub04_T1w.nii": "refuse",
+        "t1.nii.gz": "skip",
+    }
+    others = [f"sub-a/ses-1/anat/sub-a_ses-1_{end}.nii" for end in ("T1map", "mod-T1w_defacemask")]
+    found = plan(run, dataset(tmp_path / "in", *expected, *others))
+    assert found["action"].to_dict() == expected
+    assert found["reason"].notna().sum() == len(expected) - 1
+    assert "acq- twice" in found.loc["sub-b/anat/sub-b_acq-y_acq-z_T1w.nii", "reason"]
+
+
+@pytest.mark.parametrize(
+    ("sidecar", "action"),
+    [
+        ('{"ContrastBolusIngredient": "GADOLINIUM"}', "skip"),
+        ('{"ContrastBolusAgent": "Dotarem"}', "skip"),
+        ('{"ContrastBolusIngredient": "NONE"}', "process"),
+        ("{", "process"),
+    ],
+)
+def test_contrast_in_a_sidecar_is_skipped(run, tmp_path, sidecar, action):
+    root = dataset(tmp_path / "in", ONE, ONE.replace("01", "02"))
+    (root / ONE.replace(".nii.gz", ".json")).write_text(sidecar)
+    assert plan(run, root)["action"].tolist() == [action, "process"]
+
+
+def test_fmripreps_spelling_of_skipping_validation_is_accepted(run, tmp_path):
+    root = dataset(tmp_path / "in", ONE)
+    (root / "dataset_description.json").unlink()
+    assert list(plan(run, root, "--skip_bids_validator").index) == [ONE]
+
+
+def folder_of(tmp_path, *names):
+    root = dataset(tmp_path / "in", *names)
+    (root / "dataset_description.json").unlink()
+    return root
+
+
+def test_one_image_takes_its_age_and_sex_from_options(run, tmp_path):
+    root = folder_of(tmp_path, "scan.nii.gz", "other.nii")
+    code, text, errors = run(root / "scan.nii.gz", "--dry-run", "--age", "82,5", "--sex", "female")
+    assert (code, text.splitlines()[1:]) == (0, ["scan.nii.gz\t82.5\tprocess\tn/a\tF"])
+    assert "0 without an age and 0 without a sex" in errors
+    assert "Of 2 scans, 2 without an age and 2 without a sex" in run(root, "--dry-run")[2]
+
+
+def test_one_image_of_a_dataset_keeps_the_datasets_age(run, tmp_path):
+    root = dataset(tmp_path / "in", ONE, participants="participant_id\tage\nsub-01\t71\n")
+    assert plan(run, root / ONE)["age"].to_dict() == {ONE: 71}
+    assert plan(run, root, "--age", 75)["age"].to_dict() == {ONE: 75}
+
+
+def test_a_folder_of_images_is_matched_to_labels_by_file_name(run, tmp_path):
+    expected = {"002_S_0295.nii": "process", "Müller v1.2.mgz": "process", "a_b.nii": "refuse",
+                "A-B.nii.gz": "refuse", "x_FLAIR.nii": "skip", "y.img": "skip",
+                "more/z.nii": "skip"}  # fmt: skip
+    root = folder_of(tmp_path, *expected, "._002_S_0295.nii", "notes.txt")
+    labels = tmp_path / "labels.csv"
+    labels.write_text("File,Years\nC:\\scans\\002_S_0295.nii.gz,70\nMüller v1.2,81\n", "cp1252")
+    found = plan(run, root, "--labels", labels, "--columns", "age=Years")
+    assert found["action"].to_dict() == expected
+    assert found["age"].dropna().to_dict() == {"002_S_0295.nii": 70, "Müller v1.2.mgz": 81}
+    assert "A-B.nii.gz" in found.loc["a_b.nii", "reason"]
+    assert list(plan(run, root, "--participant-label", "002_S_0295").index) == ["002_S_0295.nii"]
+
+
+@pytest.mark.parametrize(
+    ("names", "given", "options", "code", "message"),
+    [
+        (["a.nii", "b.nii"], "", ["--age", "70"], 64, "2 people"),
+        (["a.nii"], "", ["--age", "700"], 64, "up to 120"),
+        (["a.nii"], "", ["--sex", "2"], 64, "--sex"),
+        (["a.nii"], "", ["--columns", "age"], 64, "age=AgeAtVisit"),
+        (["a.nii"], "", ["--columns", "age=Alter"], 16, "no table has that column"),
+        (["a.nii"], "b.nii", [], 16, "does not exist"),
+        (["a.dcm"], "a.dcm", [], 16, "not a NIfTI or MGZ image"),
+        (["a.dcm"], "", [], 16, "Expected a BIDS dataset"),
+        (["p1/t1.nii"], "", [], 16, "p1/t1.nii"),
+    ],
+)
+def test_plain_input_that_cannot_be_used(run, tmp_path, names, given, options, code, message):
+    result = run(folder_of(tmp_path, *names) / given, *options)
+    assert (result[0], message in result[2]) == (code, True)
+    assert not (tmp_path / "out").exists()
+
+
+def test_a_doubtful_age_stops_the_run_before_computing(run, tmp_path):
+    root = dataset(tmp_path / "in", ONE, participants="participant_id\tage_group\n01\t60-65\n")
+    code, _, errors = run(root)
+    assert (code, "age_group" in errors, "--columns age=none" in errors) == (16, True, True)
+    assert not (tmp_path / "out").exists()
+    assert plan(run, root, "--columns", "age=none")["age"].isna().all()

@@ -47,9 +47,9 @@ def test_tables_as_people_save_them(tmp_path, text):
     ("content", "cause"),
     [
         (CLEAN.replace("\t", ",").encode(), "tabs"),
-        (CLEAN.encode("utf-16"), "UTF-8"),
+        (bytes(range(256)), "not text"),
         ((CLEAN + "sub-01\t72.5\tF\tCN\n").encode(), "disagree on the diagnosis"),
-        (CLEAN.replace("participant_id", "id").encode(), "no participant_id"),
+        (CLEAN.replace("participant_id", "code").encode(), "no participant_id"),
         (CLEAN.replace("sex", "Diagnosis").encode(), "disagree on the diagnosis"),
         (CLEAN.replace("\tF", '\t"').replace("\tM", '\t"').encode(), "stray"),
         (CLEAN.replace("sex", "participant_id").encode(), "two ID columns"),

@@ -2,13 +2,13 @@
 
 import re
 
+from braingrade.cohort.visit_times import YEARS_PER_UNIT
 from braingrade.runtime.errors import TableError
 
 MAX_AGE = 120
-YEARS_PER_UNIT = {"year": 1.0, "month": 1 / 12, "week": 7 / 365.25, "day": 1 / 365.25}
 _SHORT_UNITS = {"y": "year", "yr": "year", "a": "year", "mo": "month", "wk": "week", "d": "day"}
 _AGE = re.compile(
-    r"(?:>=?)?\s*(\d+(?:[.,]\d*)?(?:e[+-]\d\d)?)\s*\+?\s*(y|yrs?|years?)?", re.IGNORECASE
+    r"(?:>=?)?\s*(\d+(?:[.,]\d*)?(?:e[+-]\d\d)?)\s*\+?\s*(y|yrs?|years?(?: old)?)?", re.IGNORECASE
 )
 
 

@@ -1,5 +1,6 @@
 """Which scans belong to the two classes."""
 
+import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -12,31 +13,52 @@ from braingrade.cohort.sample import Sample
 from braingrade.cohort.scan import Scan
 from braingrade.runtime.errors import CohortError
 
+# A name starts with a letter, so that a value such as CDR=0 stays whole.
+_NAMED_VALUE = re.compile(r"(?P<value>.*[^<>=\s])\s*=\s*(?P<name>[^\W\d].*)")
+
 
 @dataclass(frozen=True)
 class LabelledScan:
     scan: Scan
     is_patient: bool  # whether it is of the second class
     site: str | None = None
+    person: str | None = None  # where several plain images are of one person
 
 
 @dataclass(frozen=True)
 class Labelling:
-    """Where the labels come from. The first class is graded -1, the second +1."""
+    """Where the labels come from. The first class is graded -1, the second +1.
+
+    A class such as ``1=AD`` gives a name to a value of the column. ``classes`` keeps the name.
+    """
 
     column: str = "diagnosis"
     classes: tuple[str, str] = ("CN", "AD")
     site_column: str = "site"
     horizon_months: float = HORIZON_MONTHS
+    named_values: tuple[tuple[str, str], ...] = ()  # each name, and its value in the column
+
+    def __post_init__(self) -> None:
+        matches = [_NAMED_VALUE.fullmatch(text) for text in self.classes]
+        names = (m["name"] if m else text for m, text in zip(matches, self.classes, strict=True))
+        named = ((match["name"], match["value"]) for match in matches if match)
+        object.__setattr__(self, "classes", tuple(names))
+        object.__setattr__(self, "named_values", (*self.named_values, *named))
+
+    @property
+    def values(self) -> list[str]:
+        """The classes as the column has them."""
+        return [dict(self.named_values).get(name, name) for name in self.classes]
 
 
 def label_scans(
     scans: Sequence[Scan], phenotypes: Phenotypes, labelling: Labelling
 ) -> tuple[list[LabelledScan], Counter[str]]:
     """The scans of the two classes, and a count of the other values."""
-    wanted = [canonical(name) for name in labelling.classes]
-    if wanted[0] == wanted[1]:
-        raise CohortError(f"The two classes must differ, but both are {labelling.classes[0]}.")
+    wanted = [canonical(value) for value in labelling.values]
+    for first, second in (labelling.classes, labelling.values):
+        if canonical(first) == canonical(second):
+            raise CohortError(f"The two classes must differ, but both are {first}.")
     values = _values(scans, phenotypes, labelling)
     labelled, others = [], Counter[str]()
     spellings: dict[str, str] = {}
@@ -44,19 +66,24 @@ def label_scans(
         if value is not None and canonical(value) in wanted:
             site = phenotypes.text(scan, labelling.site_column)
             site = site and spellings.setdefault(site.casefold(), site)
-            labelled.append(LabelledScan(scan, canonical(value) == wanted[1], site))
+            is_second = canonical(value) == wanted[1]
+            labelled.append(LabelledScan(scan, is_second, site, phenotypes.person(scan)))
         else:
             others[value or "n/a"] += 1
-    for is_patient, name in enumerate(labelling.classes):
+    for is_patient, name in enumerate(labelling.values):
         if not any(item.is_patient == is_patient for item in labelled):
             found = describe_counts(Counter(value or "n/a" for value in values))
-            raise CohortError(f"No scan has {labelling.column} {name!r}. The values are: {found}.")
+            raise CohortError(
+                f"No scan has {labelling.column} {name!r}. The values are: {found}."
+                + _similar_columns(phenotypes, labelling.column.lower())
+            )
     return labelled, others
 
 
 def sample_of(scans: Sequence[LabelledScan], fingerprints: Sequence[str] = ()) -> Sample:
     """IDs that share an image are one person, so that a copy cannot cross a split."""
-    person = np.unique([item.scan.participant for item in scans], return_inverse=True)[1]
+    names = [item.person or item.scan.participant for item in scans]
+    person = np.unique(names, return_inverse=True)[1]
     owners: dict[str, int] = {}
     for row, fingerprint in enumerate(fingerprints):
         person[person == person[row]] = person[owners.setdefault(fingerprint, row)]
@@ -84,13 +111,19 @@ def column_values(scans: Sequence[Scan], phenotypes: Phenotypes, column: str) ->
     return values
 
 
+def _similar_columns(phenotypes: Phenotypes, column: str) -> str:
+    """Clinica's OASIS-1 tables have their patients in ``diagnosis_bl`` alone."""
+    similar = [name for name in phenotypes.columns if column in name and name != column]
+    return f" --label-column could also be {' or '.join(similar[:5])}." if similar else ""
+
+
 def _values(
     scans: Sequence[Scan], phenotypes: Phenotypes, labelling: Labelling
 ) -> list[str | None]:
     column = labelling.column.lower()
     values = column_values(scans, phenotypes, labelling.column)
     given = {canonical(value) for value in values if value}
-    if not any(canonical(name) in PROGRESSION_CLASSES.keys() - given for name in labelling.classes):
+    if not any(canonical(name) in PROGRESSION_CLASSES.keys() - given for name in labelling.values):
         return values
     horizon = labelling.horizon_months
     return [
@@ -105,4 +138,4 @@ def canonical(value: str) -> str:
     try:
         return repr(float(value.replace(",", ".")))
     except ValueError:
-        return value.strip().casefold()
+        return value.strip().rstrip(".").casefold()

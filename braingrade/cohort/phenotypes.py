@@ -1,157 +1,219 @@
-"""What a dataset's tables say about a scan. The most specific table wins."""
+"""What a dataset's tables say about a scan. The most specific row wins."""
 
-import dataclasses
-import json
 import logging
-import re
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
-from functools import cache
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import replace
+from functools import lru_cache
+from itertools import chain
 from pathlib import Path
 
-from braingrade.cohort.ages import parse_age
+from braingrade.cohort.age_columns import age_column
+from braingrade.cohort.age_rule import Age, AgeRule, UnsettledError
+from braingrade.cohort.column_names import NO_COLUMN, PERSON, is_sex_column, role_named
+from braingrade.cohort.dataset_tables import DatasetTables
+from braingrade.cohort.identifiers import person_label
+from braingrade.cohort.image_names import is_image
+from braingrade.cohort.person_tables import Entry, PersonTable
 from braingrade.cohort.scan import Scan
-from braingrade.cohort.table_reading import Conflict, Row, read_table
+from braingrade.cohort.sexes import sex_columns, stated_sex
+from braingrade.cohort.stated_ages import age_columns
+from braingrade.cohort.table_reading import Row, value_of
 from braingrade.runtime.errors import TableError
 
-SEXES = {"m": "M", "male": "M", "man": "M", "f": "F", "female": "F", "woman": "F"}
-PERSON_AND_SESSION = ("participant_id", "session_id")
+UNKNOWN_SEX = "The sex is taken as unknown"
 logger = logging.getLogger(__name__)
 
 
-@dataclass(frozen=True)
-class Cell:
-    text: str
-    table: Path
-
-
 class Phenotypes:
-    """``participants.tsv``, ``sessions.tsv`` and ``scans.tsv``, and an optional extra table."""
+    """A dataset's tables, and an optional extra one. ``columns`` says which column is which."""
 
-    def __init__(self, bids_dir: Path, extra_table: Path | None = None) -> None:
-        self.root = Path(bids_dir)
+    def __init__(
+        self,
+        bids_dir: Path,
+        extra_table: Path | None = None,
+        columns: Mapping[str, str] | None = None,
+    ) -> None:
+        given = Path(bids_dir)
+        self.root = Scan(given).dataset if is_image(given.name) else given
         self.extra_table = None if extra_table is None else Path(extra_table)
-        self.columns: dict[str, None] = {}  # of every table read so far, in order
-        self._extra_columns: list[str] = []
-        self._table = cache(self._read)
-        self._sessions_by_person = cache(self._index_sessions)
-        if extra_table is not None and not Path(extra_table).is_file():
+        if self.extra_table and not self.extra_table.is_file():
             raise TableError(f"{extra_table} does not exist.")
+        self._renamed = {role_named(role): name for role, name in (columns or {}).items()}
+        self._tables = DatasetTables(self.root, self.extra_table, self._renamed)
+        self._entries = lru_cache(maxsize=64)(self._tables.entries)
+        self._matched: set[PersonTable] = set()
+        self._said: set[str] = set()
 
-    def cell(self, scan: Scan, column: str) -> Cell | None:
-        """A column that the extra table has is read from it alone, so it can define a subset."""
-        rows = list(self._rows(scan))
-        exclusive = column.lower() in self._extra_columns
-        for table, row in rows:
-            if column.lower() in row and (table == self.extra_table or not exclusive):
-                if isinstance(value := row[column.lower()], Conflict):
-                    raise TableError(value)
-                return Cell(value, table)
-        return None
+    @property
+    def columns(self) -> dict[str, None]:
+        """Of every table seen so far, in order."""
+        return self._tables.columns
 
     def text(self, scan: Scan, column: str) -> str | None:
-        cell = self.cell(scan, column)
-        return cell.text if cell else None
+        """A column that the extra table has is read from it alone, so it can define a subset."""
+        column, labels = column.lower(), self._tables.labels
+        if labels and column in labels.table.columns:
+            entries = self._tables.entries_in(labels, scan.participant, self._sessions(scan))
+        else:
+            entries = self._with_phenotype(scan, lambda heading: heading.lower() == column)
+        own = (entry for entry in entries if entry.describes(scan) and column in entry.row)
+        best = min(own, key=lambda entry: entry.generality, default=None)
+        return value_of(best.row, column) if best else None
 
-    def describe(self, scan: Scan) -> Scan:
-        """The scan with its age and sex, or with the reason why its age cannot be read."""
-        for table in (self.root / "participants.tsv", self.extra_table):
-            self._table(table, PERSON_AND_SESSION)  # a fault here is everyone's, so it is raised
-        try:
-            sex = self.text(scan, "sex") or self.text(scan, "gender") or ""
-            scan = dataclasses.replace(scan, sex=SEXES.get(sex.lower()))
-        except TableError as error:
-            logger.warning("The sex of sub-%s is taken as unknown: %s", scan.participant, error)
-        try:
-            return dataclasses.replace(scan, age=self._age(scan))
-        except TableError as error:
-            return dataclasses.replace(scan, age_problem=str(error).removeprefix(f"{self.root}/"))
-
-    def _age(self, scan: Scan) -> float | None:
-        # Clinica gives the age at baseline, and names sessions by the months since.
-        cell = self.cell(scan, "age")
-        years_since = 0.0 if cell else (months_in_label(scan.session or "") or 0) / 12
-        cell = cell or self.cell(scan, "age_bl")
-        if cell is None:
-            return None
-        try:
-            return round(parse_age(cell.text, self._age_units(cell.table)) + years_since, 2)
-        except TableError as error:
-            raise TableError(f"{cell.table}: {error}.") from error
-
-    def unlisted(self, scans: Iterable[Scan]) -> list[str]:
-        """The participants whom ``participants.tsv`` lacks, most often because of a misspelt ID."""
-        listed = {key[0] for key in self._table(self.root / "participants.tsv", PERSON_AND_SESSION)}
-        return sorted({scan.participant for scan in scans} - listed) if listed else []
+    def person(self, scan: Scan) -> str | None:
+        """Whose a plain image is, if a table has both file names and participants."""
+        for entry in self._own(scan) if self._tables.plain else ():
+            column = entry.table.column_for(PERSON)
+            if column and entry.describes(scan) and (text := value_of(entry.row, column)):
+                return person_label(text)
+        return None
 
     def visits(self, participant: str) -> dict[str, Row]:
         """A person's rows by session, including sessions without a scan."""
-        own = self._table(self._sessions_table(participant), ("session_id",))
-        visits = {key[0]: row for key, row in own.items()}
-        for path in (self.root / "participants.tsv", self.extra_table):
-            for session, row in self._sessions_by_person(path).get(participant, {}).items():
-                visits[session] = visits.get(session, {}) | row
+        # The empty label keeps rows apart by session even if no folder is left.
+        sessions = frozenset({"", *self._tables.sessions_of(participant)})
+        entries = self._entries(participant, sessions)
+        more = self._tables.phenotype_entries(participant, sessions, bool)
+        visits: dict[str, Row] = {}
+        for entry in chain(entries, more):
+            if entry.session:
+                visits[entry.session] = entry.row | visits.get(entry.session, {})
         return visits
 
-    def _index_sessions(self, path: Path | None) -> dict[str, dict[str, Row]]:
-        index: dict[str, dict[str, Row]] = {}
-        for key, row in self._table(path, PERSON_AND_SESSION).items():
-            if key[1:] and key[1]:
-                index.setdefault(key[0], {})[key[1]] = row
-        return index
+    def describe(self, scan: Scan) -> Scan:
+        """The scan with its age and sex, or with the reason why its age cannot be read."""
+        return self.describe_all([scan])[0]
 
-    def _rows(self, scan: Scan) -> Iterator[tuple[Path, Row]]:
-        session = scan.session or ""
-        folder = self.root / f"sub-{scan.participant}" / (session and f"ses-{session}")
-        prefix = f"sub-{scan.participant}" + (session and f"_ses-{session}")
-        person = [(scan.participant, session), (scan.participant, ""), (scan.participant,)]
-        lookups: list[tuple[Path | None, tuple[str, ...], list[tuple[str, ...]]]] = [
-            (self.extra_table, PERSON_AND_SESSION, person),
-            (folder / f"{prefix}_scans.tsv", ("filename",), [(f"anat/{scan.path.name}",)]),
-            (self._sessions_table(scan.participant), ("session_id",), [(session,)]),
-            (self.root / "participants.tsv", PERSON_AND_SESSION, person),
-        ]
-        for path, columns, keys in lookups:
-            rows = self._table(path, columns)
-            yield from ((path, rows[key]) for key in keys if path and key in rows)
+    def describe_all(self, scans: Sequence[Scan]) -> list[Scan]:
+        """As ``describe``. Each kind of doubt is logged once, with the number of its scans."""
+        _ = self._tables.labels, self._tables.shared  # a fault here is everyone's
+        notes: dict[str, list[str]] = defaultdict(list)
+        described = [self._with_age(self._with_sex(scan, notes), notes) for scan in scans]
+        self._check_matches(described)
+        for note, examples in notes.items():
+            if note not in self._said:
+                count = f"{len(examples)} scans, such as " if len(examples) > 1 else ""
+                logger.warning("%s: %s%s", note, count, examples[0].rstrip(".") + ".")
+        self._said |= notes.keys()
+        return described
 
-    def _sessions_table(self, participant: str) -> Path:
-        return self.root / f"sub-{participant}" / f"sub-{participant}_sessions.tsv"
+    def check_columns(self) -> None:
+        """Refuse a chosen column that none of the tables read so far has."""
+        for role, name in self._renamed.items():
+            if name != NO_COLUMN and not self._tables.has_chosen(role):
+                raise UnsettledError(
+                    f"--columns {role}={name}: no table has that column. "
+                    f"The columns are: {', '.join(self.columns) or 'none, as there is no table'}."
+                )
 
-    def _read(self, path: Path | None, keys: tuple[str, ...]) -> dict[tuple[str, ...], Row]:
-        if path is None or not (path.exists() or path.is_symlink()):
-            return {}
-        columns, rows = read_table(path, keys)
-        self.columns |= dict.fromkeys(columns)
-        if path == self.extra_table:
-            self._extra_columns = columns
-        return self._with_folder_labels(rows) if keys == PERSON_AND_SESSION else rows
+    def unlisted(self, scans: Iterable[Scan]) -> dict[Path, list[Scan]]:
+        """The scans that a table of everyone lacks, most often because of a misspelt ID."""
+        tables = [table for table in self._tables.shared if table.table.path.stem == "participants"]
+        scans = list(scans)
+        lacking = {
+            table.table.path: [scan for scan in scans if not self._has_row(table, scan)]
+            for table in filter(None, [self._tables.labels, *tables[:1]])
+        }
+        return {path: missing for path, missing in lacking.items() if missing}
 
-    def _with_folder_labels(self, rows: dict[tuple[str, ...], Row]) -> dict[tuple[str, ...], Row]:
-        """Spreadsheets turn 007 into 7: match that, unless another folder is meant."""
-        padded: dict[str, list[str]] = {}
-        if any(key[0].isdigit() for key in rows):
-            for folder in self.root.glob("sub-[0-9]*"):
-                padded.setdefault(folder.name[4:].lstrip("0"), []).append(folder.name[4:])
-        matches = {key: padded.get(key[0].lstrip("0"), []) for key in rows}
-        return {(m[0], *key[1:]): rows[key] for key, m in matches.items() if len(m) == 1} | rows
+    def _sessions(self, scan: Scan) -> frozenset[str]:
+        if not scan.session:
+            return frozenset()
+        return frozenset({scan.session, *self._tables.sessions_of(scan.participant)})
 
-    def _age_units(self, table: Path) -> str:
-        inherited = self.root / f"{table.stem.rpartition('_')[2]}.json"
-        for sidecar in filter(Path.exists, (table.with_suffix(".json"), inherited)):
+    def _own(self, scan: Scan) -> list[Entry]:
+        return self._entries(scan.participant, self._sessions(scan))
+
+    def _phenotype(self, scan: Scan, is_wanted: Callable[[str], object]) -> Iterable[Entry]:
+        return self._tables.phenotype_entries(scan.participant, self._sessions(scan), is_wanted)
+
+    def _with_phenotype(self, scan: Scan, is_wanted: Callable[[str], object]) -> list[Entry]:
+        return [*self._own(scan), *self._phenotype(scan, is_wanted)]
+
+    def _with_sex(self, scan: Scan, notes: dict[str, list[str]]) -> Scan:
+        if "sex" in scan.supplied:
+            return scan
+        labels, problem = self._tables.labels, None
+        try:
+            entries = chain(self._own(scan), self._phenotype(scan, is_sex_column))
+            if "sex" in self._renamed:
+                entries = chain(sorted(entries, key=lambda entry: "sex" not in entry.table.chosen))
+        except TableError:  # it is named as the age's problem
+            return scan
+        for entry, column in ((e, c) for e in entries for c in sex_columns(e.table) if c in e.row):
             try:
-                columns = json.loads(sidecar.read_text(encoding="utf-8-sig"))
-                described = {name.lower(): entry for name, entry in columns.items()}
-                if isinstance(entry := described.get("age"), dict) and entry.get("Units"):
-                    return str(entry["Units"])
-            except (ValueError, AttributeError) as error:
-                raise TableError(
-                    f"the age's units are unknown: {sidecar.name} is broken"
-                ) from error
-        return "years"
+                sex = stated_sex(entry, column)
+            except TableError as error:
+                problem = problem or self._short(error)
+                continue
+            is_supplied = "sex" in entry.table.chosen or (labels and entry.table is labels.table)
+            supplied = (*scan.supplied, "sex") if is_supplied and sex else scan.supplied
+            return replace(scan, sex=sex, supplied=supplied)
+        if problem:
+            notes[UNKNOWN_SEX].append(problem)
+        return scan
 
+    def _with_age(self, scan: Scan, notes: dict[str, list[str]]) -> Scan:
+        if "age" in scan.supplied:
+            return scan
+        try:
+            age = self._age(scan)
+        except UnsettledError:
+            raise
+        except TableError as error:
+            return replace(scan, age=None, age_problem=self._short(error))
+        for note, example in age.notes.items():
+            notes[note].append(example)
+        if age.years is None:
+            return scan
+        supplied = ("age", *scan.supplied) if age.supplied else scan.supplied
+        return replace(scan, age=age.years, age_problem=None, supplied=supplied)
 
-def months_in_label(session: str) -> float | None:
-    """The months since baseline in a label such as Clinica's ``M012``."""
-    match = re.fullmatch(r"[Mm](\d+)|bl", session)
-    return float(match[1] or 0) if match else None
+    def _age(self, scan: Scan) -> Age:
+        sessions = self._sessions(scan)
+        labels = self._tables.labels.table if self._tables.labels else None
+        rule = AgeRule(scan, self._own(scan), sessions, labels)
+        age = rule.age()
+        is_final = age.is_stated or (age.years is not None and not scan.session)
+        if not is_final or ("age" in self._renamed and not age.supplied):
+            entries = self._with_phenotype(scan, age_column)
+            rule = AgeRule(scan, entries, sessions, labels)
+            age = rule.age()
+        return rule.check(age)
+
+    def _check_matches(self, scans: Sequence[Scan]) -> None:
+        """A job may have only people whom a table lacks, so the whole dataset is consulted."""
+        ageless = any(scan.age is None and not scan.age_problem for scan in scans)
+        aged = [table for table in self._tables.shared if ageless and age_columns(table.table)]
+        for table in filter(None, [self._tables.labels, *aged]):
+            if not scans or table in self._matched or (table in aged and not table.ids):
+                continue
+            if not any(self._has_row(table, scan) for scan in scans) and not self._fits(table):
+                raise UnsettledError(self._mismatch(table, scans[0]))
+            self._matched.add(table)
+
+    def _has_row(self, table: PersonTable, scan: Scan) -> bool:
+        entries = self._tables.entries_in(table, scan.participant, self._sessions(scan))
+        return any(entry.describes(scan) for entry in entries)
+
+    def _fits(self, table: PersonTable) -> bool:
+        for person in self._tables.people:
+            sessions = self._tables.sessions_of(person)
+            entries = self._tables.entries_in(table, person, sessions)
+            if any(entry.session in (None, *sessions) for entry in entries):
+                return True
+        return False
+
+    def _mismatch(self, table: PersonTable, scan: Scan) -> str:
+        ours = scan.path.name if self._tables.plain else scan.stem
+        settled = "" if table is self._tables.labels else ", or do without by --columns age=none"
+        return (
+            f"{table.table.path} matches none of the scans: its {table.id_column} has "
+            f"{table.example()}, and the dataset has {ours}. Correct the IDs, or name the right "
+            f"column with --columns participant_id=COLUMN, session_id=COLUMN or "
+            f"filename=COLUMN{settled}."
+        )
+
+    def _short(self, error: TableError) -> str:
+        return str(error).removeprefix(f"{self.root}/")

@@ -1,10 +1,8 @@
 """Progressive and stable MCI, from a person's diagnoses over time."""
 
-from datetime import date
-
 from braingrade.cohort.ages import parse_age
-from braingrade.cohort.phenotypes import months_in_label
 from braingrade.cohort.table_reading import Conflict, Row
+from braingrade.cohort.visit_times import months_in_label, parse_date
 from braingrade.runtime.errors import CohortError, TableError
 
 HORIZON_MONTHS = 36.0
@@ -14,7 +12,7 @@ DEMENTIA = {"ad", "dementia"}
 DAYS_PER_MONTH = 365.25 / 12
 CLOCKS = {  # columns, and how each is read as months
     "months": lambda text: float(text.replace(",", ".")),
-    "acq_time": lambda text: date.fromisoformat(text[:10]).toordinal() / DAYS_PER_MONTH,
+    "acq_time": lambda text: parse_date(text).toordinal() / DAYS_PER_MONTH,
     "age": lambda text: 12 * parse_age(text),
 }
 

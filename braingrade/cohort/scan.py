@@ -5,18 +5,19 @@ from __future__ import annotations
 import math
 import re
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 
+from braingrade.cohort.image_names import has_entities, image_stem, is_image, label_of
 from braingrade.imaging.working_space import SPACE
 from braingrade.runtime.errors import SettingsError, UnusableScanError
 
-_NAME = re.compile(r"(sub-[a-zA-Z0-9+]+(?:_[a-z]+-[a-zA-Z0-9+]+)*)_T1w\.nii(?:\.gz)?")
 _DERIVATIVE_ENTITIES = ("space", "res", "den", "desc")
 
 
 @dataclass(frozen=True)
 class Scan:
-    """A T1-weighted image with a BIDS name, such as ``sub-01_ses-2_T1w.nii.gz``."""
+    """A T1-weighted image. Without a BIDS name, its name is taken as the participant's."""
 
     path: Path
     age: float | None = None  # years
@@ -31,15 +32,17 @@ class Scan:
             object.__setattr__(self, "age", None if math.isnan(self.age) else float(self.age))
         if self.sex not in ("F", "M", None):
             raise SettingsError(f"The sex must be 'F', 'M' or None, not {self.sex!r}.")
-        if not _NAME.fullmatch(self.path.name):
+        if not is_image(self.path.name):
             raise UnusableScanError(
-                f"{self.path.name} is not a BIDS name: labels hold only letters and digits, "
-                "as in sub-002S0295_ses-1_T1w.nii.gz. Rename it."
+                f"{self.path.name} is not a NIfTI or MGZ image. Convert it, as with dcm2niix."
             )
 
-    @property
+    @cached_property
     def entities(self) -> dict[str, str]:
-        pairs = (part.split("-") for part in self.path.name.split("_")[:-1])
+        stem = image_stem(self.path.name)
+        if not has_entities(stem):
+            return {"sub": label_of(stem)}
+        pairs = (part.split("-") for part in stem.split("_")[:-1])
         return {key: value for key, value in pairs}  # noqa: C416
 
     @property
@@ -67,15 +70,15 @@ class Scan:
     @property
     def dataset(self) -> Path:
         """The root of its dataset, or its own folder if it lies in none."""
-        depth = len(self.folder.parts)
+        inner = self.folder.parts
         return self.path.parents[
-            depth if self.path.parent.parts[-depth:] == self.folder.parts else 0
+            len(inner) if self.path.parts[-len(inner) - 1 : -1] == inner else 0
         ]
 
     @property
     def source(self) -> str:
         """Its path within its dataset."""
-        return (self.folder / self.path.name).as_posix()
+        return self.path.relative_to(self.dataset).as_posix()
 
     @property
     def identity(self) -> dict[str, str | None]:

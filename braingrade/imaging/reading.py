@@ -1,4 +1,4 @@
-"""Read and validate NIfTI files."""
+"""Read and validate NIfTI and MGZ files."""
 
 import hashlib
 import math
@@ -11,6 +11,7 @@ import nibabel as nib
 import numpy as np
 import torch
 from nibabel.filebasedimages import ImageFileError
+from nibabel.freesurfer.mghformat import MGHError, MGHHeader
 from nibabel.openers import ImageOpener
 from nibabel.spatialimages import HeaderDataError
 from numpy.typing import NDArray
@@ -24,6 +25,10 @@ MAX_FIELD_OF_VIEW_MM = 1000
 MIN_FIELD_OF_VIEW_MM = 20
 MILLIMETRES_PER_UNIT = {1: 1000.0, 3: 0.001}  # NIfTI's codes for metres and microns
 DAMAGE = (OSError, EOFError, ValueError, zlib.error, ImageFileError, HeaderDataError)
+MGZ_DAMAGE = (MGHError, KeyError, TypeError)  # from a header that is cut short, or is none
+MGZ_ORIENTED_FLAG = slice(28, 30)
+MAX_FOOTER_BYTES = 2**24  # MGZ keeps its history after the values
+REORIENT = "Convert it again from DICOM, or set the right orientation in the header"
 
 
 @dataclass(frozen=True)
@@ -65,7 +70,10 @@ def read_grid(path: Path) -> Grid:
         raise _refusal(path, cause, "Check the header, or downsample the image")
     if header.get_data_dtype().kind not in "iuf":
         raise _refusal(path, "holds colour or complex values", "Give the magnitude image")
-    grid = Grid(shape[:3], _affine_in_mm(path, header))
+    if isinstance(header, MGHHeader):
+        grid = Grid(shape[:3], _mgz_affine(path, header))
+    else:
+        grid = Grid(shape[:3], _affine_in_mm(path, header))
     extent = grid.spacing * grid.shape
     if extent.max() > MAX_FIELD_OF_VIEW_MM or extent.max() < MIN_FIELD_OF_VIEW_MM:
         cause = f"claims a field of view of {extent.max():.4g} mm"
@@ -89,15 +97,15 @@ def _check_link(path: Path) -> None:
         raise _refusal(path, "is a link whose content is absent", "Fetch it with `datalad get`")
 
 
-def _open(path: Path) -> nib.Nifti1Image:
+def _open(path: Path) -> nib.Nifti1Image | nib.MGHImage:
     _check_link(path)
     try:
         image = nib.load(path)
-    except DAMAGE as error:
-        cause = f"is empty, unreadable or not a NIfTI image ({error})"
+    except DAMAGE + MGZ_DAMAGE as error:
+        cause = f"is empty, unreadable or not a NIfTI or MGZ image ({error})"
         raise _refusal(path, cause, "Copy or convert it again") from error
-    if not isinstance(image, nib.Nifti1Image):  # NIfTI-2 is a subclass
-        raise _refusal(path, "is not a NIfTI volume", "Convert it again")
+    if not isinstance(image, nib.Nifti1Image | nib.MGHImage):  # NIfTI-2 is a subclass
+        raise _refusal(path, "is not a NIfTI or MGZ volume", "Convert it again")
     return image
 
 
@@ -105,7 +113,7 @@ def _read_values(path: Path) -> NDArray[np.generic]:
     try:
         with ImageOpener(str(path)) as stream:
             data = np.asarray(type(_open(path)).from_stream(stream.fobj).dataobj)
-            stream.read(1)  # reaching the end makes gzip verify its checksum
+            stream.read(MAX_FOOTER_BYTES)  # reaching the end makes gzip verify its checksum
     except DAMAGE as error:
         cause = f"is truncated or damaged ({str(error).splitlines()[0]})"
         raise _refusal(path, cause, "Copy or convert it again") from error
@@ -113,20 +121,33 @@ def _read_values(path: Path) -> NDArray[np.generic]:
 
 
 def _affine_in_mm(path: Path, header: nib.Nifti1Header) -> Affine:
-    remedy = "Convert it again from DICOM, or set the right orientation in the header"
     with warnings.catch_warnings(action="ignore"):
         coded = [header.get_sform(coded=True)[0], header.get_qform(coded=True)[0]]
     affines = [affine for affine in coded if affine is not None]
     if not affines:
         cause = "has qform and sform codes of 0, so left and right are unknown"
-        raise _refusal(path, cause, remedy)
-    if not np.isfinite(affines[0]).all() or np.linalg.matrix_rank(affines[0][:3, :3]) < 3:
-        raise _refusal(path, "has a degenerate affine", remedy)
+        raise _refusal(path, cause, REORIENT)
+    _check_affine(path, affines[0])
     if np.linalg.det(affines[0]) * np.linalg.det(affines[-1]) < 0:
         cause = "has a qform and sform of opposite handedness, so left and right are unreliable"
-        raise _refusal(path, cause, remedy)
+        raise _refusal(path, cause, REORIENT)
     scale = MILLIMETRES_PER_UNIT.get(int(header["xyzt_units"]) % 8, 1.0)
     return np.diag([scale, scale, scale, 1.0]) @ affines[0]
+
+
+def _mgz_affine(path: Path, header: MGHHeader) -> Affine:
+    # The flag is read from the file, since nibabel sets it and makes up an orientation.
+    with ImageOpener(str(path)) as stream:
+        if not any(stream.read(MGZ_ORIENTED_FLAG.stop)[MGZ_ORIENTED_FLAG]):
+            raise _refusal(path, "has no orientation, so left and right are unknown", REORIENT)
+    affine = np.asarray(header.get_affine(), float)
+    _check_affine(path, affine)
+    return affine
+
+
+def _check_affine(path: Path, affine: Affine) -> None:
+    if not np.isfinite(affine).all() or np.linalg.matrix_rank(affine[:3, :3]) < 3:
+        raise _refusal(path, "has a degenerate affine", REORIENT)
 
 
 def _refusal(path: Path, cause: str, remedy: str) -> UnusableScanError:

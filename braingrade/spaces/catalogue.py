@@ -51,17 +51,25 @@ def find_atlas(text: str) -> Atlas:
     template = _entities(found[0])["tpl"]
     image = _finest([path for path in found if _entities(path)["tpl"] == template], text, "dseg")
     own = _entities(image)
-    tables = [
-        path
-        for path in _listed(template, {"atlas": name}, "dseg", [".tsv"])
-        if _entities(path).items() <= own.items()
-    ]
-    names = max(tables, key=lambda path: len(_entities(path)), default=None)
+    names = _names_table(name, own)
     label = "".join(own.get(key, "") for key in ("atlas", "seg", "scale", "desc"))
     if label.lower() == LABEL_SET:
         raise SettingsError(f"The atlas {text} has the name of braingrade's own labels.")
     cohort = {key: value for key, value in own.items() if key == "cohort"}
     return Atlas(label, image, names and _fetched(names, "dseg"), _template(template, cohort))
+
+
+def _names_table(atlas: str, own: Mapping[str, str]) -> Path | None:
+    """TemplateFlow may hold an atlas under several MNI templates, and its names under only one."""
+    ranks = {}
+    for path in _listed(None, {"atlas": atlas}, "dseg", [".tsv"]):
+        entities = _entities(path)
+        template = entities.pop("tpl")
+        # Other kinds of template, such as surfaces, may number the parcels differently.
+        is_kin = template.startswith("MNI") and own["tpl"].startswith("MNI")
+        if (template == own["tpl"] or is_kin) and entities.items() <= own.items():
+            ranks[path] = (template == own["tpl"], len(entities))
+    return max(ranks, key=ranks.__getitem__, default=None)
 
 
 def _parse(text: str, option: str, keys: tuple[str, ...]) -> tuple[str, dict[str, str]]:

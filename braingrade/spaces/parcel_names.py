@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from braingrade.cohort.table_reading import Conflict, read_table
+from braingrade.cohort.table_reading import Table, value_of
 from braingrade.runtime.errors import TableError
 
 BACKGROUNDS = {"background", "unknown", "none", "unlabeled", "unlabelled", "???"}
@@ -10,15 +10,15 @@ BACKGROUNDS = {"background", "unknown", "none", "unlabeled", "unlabelled", "???"
 
 def parcel_names(path: Path, indices: list[int]) -> dict[int, str | None]:
     """Names by label value. ``indices`` are the non-zero values in the atlas image."""
-    columns, rows = read_table(path, ("index",))
-    if "name" not in columns:
-        raise TableError(f"{path} has no name column. It has: {', '.join(columns)}.")
-    for (index,), row in rows.items():
-        if isinstance(row.get("name"), Conflict):
-            raise TableError(row["name"])
+    table = Table(path, ("index",), delimiter="\t")
+    if "name" not in table.columns:
+        raise TableError(f"{path} has no name column. It has: {', '.join(table.columns)}.")
+    rows: dict[int, list[int]] = {}
+    for number, index in table.keyed(table.column_for("index") or "index"):
         if not index.isdecimal():
             raise TableError(f"{path}: the index {index!r} is not a whole number.")
-    names = {int(index): row.get("name") for (index,), row in rows.items()}
+        rows.setdefault(int(index), []).append(number)
+    names = {index: value_of(table.row(own, str(index)), "name") for index, own in rows.items()}
     # Some of TemplateFlow's tables count from 0, where their images count from 1.
     if 0 in names and max(indices, default=0) == max(names) + 1:
         return {index + 1: name for index, name in names.items()}
