@@ -141,27 +141,32 @@ def _participant_folders(root: Path, labels: list[str] | None) -> set[str]:
 class _Selected:
     """A pattern for pybids that ignores all but the anatomy of the selected participants."""
 
-    def __init__(self, folders: set[str]) -> None:
-        self._folders = folders
+    def __init__(self, folders: set[str], start: tuple[str, ...]) -> None:
+        self._folders, self._start = folders, start
 
     def search(self, relative: str) -> bool:
-        parts = relative.strip("/").split("/")
+        if relative.strip("/") in (".", ""):
+            return False
+        parts = [*self._start, *relative.strip("/").split("/")]
         inner = [part for part in parts[1:] if not part.startswith("ses-")]
         wanted = parts[0] in self._folders and inner[:1] in ([], ["anat"])
-        return parts not in (["."], [""]) and (not wanted or parts[-1].startswith("."))
+        return not wanted or parts[-1].startswith(".")
 
 
 def _query(root: Path, folders: set[str], filters: dict[str, Any]) -> tuple[list[Path], list[Path]]:
     """All T1w images of these participants, and those that pass the filters."""
     from bids import BIDSLayout, BIDSLayoutIndexer
 
+    # A job for one participant starts in that folder, since pybids is slow to pass over others.
+    start = tuple(folders) if len(folders) == 1 else ()
+    top, ignored = root.joinpath(*start), _Selected(folders, start)
     # Without validation, since pybids would drop a badly named scan silently.
-    indexer = BIDSLayoutIndexer(validate=False, index_metadata=False, ignore=[_Selected(folders)])
-    layout = BIDSLayout(root, validate=False, indexer=indexer, config=["bids", "derivatives"])
+    indexer = BIDSLayoutIndexer(validate=False, index_metadata=False, ignore=[ignored])
+    layout = BIDSLayout(top, validate=False, indexer=indexer, config=["bids", "derivatives"])
 
     def get(**entities: Any) -> list[Path]:
         found = layout.get(return_type="filename", invalid_filters="allow", **entities)
-        return [Path(name) for name in found if IMAGES.search(name)]
+        return [top / Path(name).relative_to(layout.root) for name in found if IMAGES.search(name)]
 
     return get(), get(**filters)
 
