@@ -31,7 +31,7 @@ from braingrade.runtime import devices
 from braingrade.runtime.overrides import updated
 from braingrade.segmentation.labels import HIPPOCAMPI, LABELS, structure_means
 from braingrade.segmentation.network import SegmentationNetwork
-from braingrade.segmentation.segmenter import segment, working_labels
+from braingrade.segmentation.segmenter import segment
 
 TOLERANCE = 0.02
 MODELS = ("oasis1grading", "oasis1patchnet")
@@ -87,17 +87,18 @@ def pipeline(inputs: dict[str, Any], device: torch.device) -> tuple[dict[str, An
     network = SegmentationNetwork().eval()
     network.load_state_dict(inputs["segmenter"])
     network.to(device, memory_format=torch.channels_last_3d)
-    labels, volumes = clocked(
+    segmented = clocked(
         "Segmentation",
-        lambda: working_labels(segment(network, scan.image, scan.coverage, scan.voxel_mm)),
+        lambda: segment(network, scan.image, scan.coverage, scan.voxel_mm),
         device,
     )[0]
+    labels, volumes = segmented.labels, segmented.template_mm3
     found = {"log volumes of the hippocampi": volumes[[LABELS.index(n) for n in HIPPOCAMPI]].log()}
     for name in MODELS:
         manifest, coverage, weights = inputs[name]
         method = METHODS[manifest["method"]]
         settings = updated(method.presets["default"], manifest["settings"])
-        model: GradingModel = method.model_class.from_weights(settings, coverage, weights, device)
+        model: GradingModel = method.load_model(settings, coverage, weights, device)
 
         def assess(model: GradingModel = model, seen: torch.Tensor = coverage) -> Any:
             return model.assess(vars(coarse_input(scan.image, labels, seen.to(device))), 74)

@@ -11,7 +11,7 @@ from braingrade.imaging.filters import gaussian
 from braingrade.imaging.geometry import grid_points
 from braingrade.imaging.reading import read_image
 from braingrade.imaging.resampling import sample
-from recipes.ixi_heads import reference_labels
+from recipes.segmenter.sources import reference_labels
 
 PLANTED, SHRINK_MM = 48, 1.0
 
@@ -30,7 +30,7 @@ def planted_dataset(data: Path, work: Path) -> Path:
 def _plant(data: Path, person: str, shrink_mm: float, rng: np.random.Generator) -> nib.Nifti1Image:
     """Everyone is resampled at a random offset, so that blur does not reveal the class."""
     head = read_image(anat(data / "ixi", person)).volume
-    labels = reference_labels(data, "ixi", person)
+    labels = reference_labels(anat(data / "ixi", person))
     inward = torch.stack(torch.gradient(gaussian((labels.data == PLANTED).float(), 1.25)), -1)
     inward = inward @ torch.from_numpy(np.linalg.inv(head.affine[:3, :3])).float()
     points = grid_points(head.grid) - shrink_mm * inward / inward.norm(dim=-1).max()

@@ -17,7 +17,7 @@ from braingrade.imaging.resampling import resample
 from braingrade.runtime.devices import CPU
 from braingrade.segmentation import labels as names
 from recipes.arguments import folders
-from recipes.ixi_heads import reference_labels, split
+from recipes.segmenter.sources import ixi_split, reference_labels
 
 
 def dice_scores(ours: NDArray[np.uint8], theirs: NDArray[np.uint8]) -> dict[str, float]:
@@ -52,7 +52,7 @@ def against_reference(data: Path, work: Path, dataset: str, chosen: list[str]) -
 def _in_template(data: Path, work: Path, person: str) -> tuple[torch.Tensor, torch.Tensor, Volume]:
     """At 2 mm, the brain within the reference cavity and the labels; and the native labels."""
     scan = read_preprocessed(ScanFiles(work / "ixi" / person / "anat", person), CPU)
-    native = reference_labels(data, "ixi", person)
+    native = reference_labels(anat(data / "ixi", person))
     placed = Volume(native.data, np.linalg.inv(scan.to_native) @ native.affine)
     labels = resample(placed, HALF_GRID, mode="nearest")
     return every(scan.image, 2) * (labels > 0), labels, placed
@@ -117,7 +117,7 @@ if __name__ == "__main__":
     data, work = folders(__doc__)
     for dataset in ("ixi", "oasis1-whole", "oasis1-slabs"):
         participant(data / dataset, work / dataset, "--preprocess-only")
-    training, test = split(data)
+    training, test = ixi_split(data)
     whole = list(people(data / "oasis1-whole").index)
     print("Held-out IXI", against_reference(data, work, "ixi", test), sep="\n")
     print("Atlas carried by SyN", syn_atlas(data, work, training, test), sep="\n")

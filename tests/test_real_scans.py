@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import braingrade
-from recipes.ixi_heads import split
+from recipes.segmenter.sources import ixi_split
 from tests.helpers import MNI, anat, command, dice, qc, table, validator_errors, voxels
 
 LABELS, VOLUMES = "seg-braincolor_dseg.nii.gz", "seg-braincolor_morph.tsv"
@@ -39,7 +39,7 @@ def test_scans_of_five_scanners_get_every_result(data, tmp_path):
 
 
 def test_the_segmenter_matches_the_labels_of_a_person_it_never_saw(data, tmp_path):
-    label = split(data)[1][10].removeprefix("sub-")
+    label = ixi_split(data)[1][10].removeprefix("sub-")
     run(data / "ixi", tmp_path, label)
     ours, theirs = (voxels(anat(root, label, LABELS)) for root in (tmp_path, data / "ixi-labels"))
     assert np.mean([dice(ours == value, theirs == value) for value in np.unique(theirs)[2:]]) > 0.75

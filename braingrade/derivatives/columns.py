@@ -8,8 +8,11 @@ _DESCRIPTIONS = {
     "index": "The structure's label in the segmentation.",
     "name": "The structure's BrainCOLOR name.",
     "volume_mm3": "Volume in the scan's own space; n/a if the image does not show it whole.",
-    "volume_pct_icc": "Volume as a share of the intracranial cavity.",
-    "volume_z": "Standard deviations from healthy people of this age, sex and cavity size.",
+    "volume_pct_icc": "Volume as a percentage of intracranial volume (ICV).",
+    "volume_z": "Standard deviations from healthy people of this age, sex and ICV.",
+    "left_mm3": "The volume of the left side's structures.",
+    "right_mm3": "The volume of the right side's structures.",
+    "asymmetry_pct": "Left minus right, as a percentage of their mean.",
     "grade": "Mean grade of the covered part, from -1 (like controls) to 1 (like patients).",
     "coverage": "The share of the structure that the model grades, from 0 to 1.",
     "rank": "The cell's place in order of importance, from 1.",
@@ -89,7 +92,12 @@ QC_MEASURES = {
     "Asymmetry": "The difference of left and right over their mean.",
     "EmptyStructures": "Structures under 15% of their typical volume.",
 }
-_UNITS = {"volume_mm3": "mm^3", "volume_pct_icc": "%", "age": "year"} | dict.fromkeys("xyz", "mm")
+_UNITS = (
+    dict.fromkeys(["volume_mm3", "left_mm3", "right_mm3"], "mm^3")
+    | dict.fromkeys(["volume_pct_icc", "asymmetry_pct"], "%")
+    | dict.fromkeys("xyz", "mm")
+    | {"age": "year"}
+)
 
 COLUMNS = {
     name: {"Description": text} | ({"Units": _UNITS[name]} if name in _UNITS else {})

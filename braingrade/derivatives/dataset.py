@@ -10,7 +10,7 @@ from braingrade.runtime.files import read_json, write_bytes, write_json
 NAME = "braingrade"
 NOT_YET_IN_BIDS = ["*_xfm.*", "*_statmap.*", "*_morph.*", "*_grades.*", "*_cells.*", "*_qc.json",
                    "*_predictions.*", "*.html", "group", "logs", "training",
-                   "transforms"]  # fmt: skip
+                   "transforms", "*_composites.*", "seg-*.txt"]  # fmt: skip
 README = """\
 # braingrade derivatives
 

@@ -10,7 +10,6 @@ from braingrade.imaging.working_space import SPACE
 LABEL_SET = "braincolor"
 MNI = f"space-{SPACE}"
 SEG = f"seg-{LABEL_SET}"
-LABEL_NAMES = f"{SEG}_dseg.tsv"  # at the top of the dataset, for all segmentations
 LOGS, GROUP, TRANSFORMS = "logs", "group", "transforms"
 
 
@@ -60,6 +59,10 @@ class ScanFiles:
         return self._named(SEG, "morph.tsv")
 
     @property
+    def composites(self) -> Path:
+        return self._named("composites.tsv")
+
+    @property
     def predictions(self) -> Path:
         return self._named("predictions.tsv")
 
@@ -96,7 +99,8 @@ class ScanFiles:
 
     def existing(self) -> list[Path]:
         """This scan's files: ``sub-01_run-2`` is another scan than ``sub-01``."""
-        own = re.compile(re.escape(self.stem) + r"_((space|from|seg|desc)-|(predictions|qc)\.)")
+        endings = r"_((space|from|seg|desc)-|(composites|predictions|qc)\.)"
+        own = re.compile(re.escape(self.stem) + endings)
         return sorted(path for path in self.folder.glob("sub-*") if own.match(path.name))
 
     def is_export(self, path: Path) -> bool:

@@ -87,6 +87,12 @@ def every(data: torch.Tensor, step: int) -> torch.Tensor:
     return data[..., ::step, ::step, ::step]
 
 
+def flat_index(voxels: torch.Tensor, shape: Sequence[int]) -> torch.Tensor:
+    """Where voxels ``(..., 3)`` lie in a flattened array of ``shape``; fractions are dropped."""
+    x, y, z = voxels.int().unbind(-1)
+    return (x * shape[1] + y) * shape[2] + z
+
+
 def transform_points(matrix: Affine, points: torch.Tensor) -> torch.Tensor:
     """Apply an affine to points ``(..., 3)``."""
     affine = torch.as_tensor(matrix, dtype=torch.float32, device=points.device)

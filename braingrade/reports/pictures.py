@@ -15,6 +15,7 @@ from scipy import ndimage
 from braingrade.imaging.intensity import WHITE
 from braingrade.imaging.template import template
 from braingrade.reports.slices import Slice
+from braingrade.segmentation.colours import COLOURS
 
 Array = NDArray[Any]
 # ColorBrewer's RdYlBu, which is safe for colour blindness. No colour of it is a grey, so ungraded
@@ -60,7 +61,7 @@ def registration_pictures(anatomy: Array, seen: Array, slices: Sequence[Slice]) 
 
 
 def label_pictures(anatomy: Array, labels: Array, slices: Sequence[Slice]) -> list[Picture]:
-    palette = np.random.default_rng(3).integers(40, 256, (256, 3))
+    palette = np.array([COLOURS.get(label, (0, 0, 0)) for label in range(256)])
     pictures = []
     for where in slices:
         shown = _repeated(where.of(labels))

@@ -1,4 +1,4 @@
-"""The 133 labels: BrainCOLOR's 132 structures, and label 1 for the rest of the cavity."""
+"""BrainCOLOR's 132 structures, and label 1 for the rest of the intracranial cavity."""
 
 import torch
 
@@ -11,7 +11,7 @@ _UNPAIRED = {
     72: "Cerebellar Vermal Lobules VI-VII",
     73: "Cerebellar Vermal Lobules VIII-X",
 }
-_RIGHT_AND_LEFT = {
+RIGHT_AND_LEFT = {
     (23, 30): "Accumbens Area",
     (31, 32): "Amygdala",
     (36, 37): "Caudate",
@@ -78,7 +78,7 @@ _RIGHT_AND_LEFT = {
 }
 _PAIRED = {
     label: f"{side} {name}"
-    for pair, name in _RIGHT_AND_LEFT.items()
+    for pair, name in RIGHT_AND_LEFT.items()
     for label, side in zip(pair, ("Right", "Left"), strict=True)
 }
 
@@ -94,6 +94,7 @@ DEEP_GREY = (23, 30, 36, 37, 55, 56, 57, 58, 59, 60)
 HIPPOCAMPI = (47, 48)
 TEMPORAL_HORNS = (49, 50)
 LATERAL_VENTRICLES = (51, 52)
+ENTORHINAL = (116, 117)
 CORTEX = tuple(label for label in LABELS if label >= 100)
 
 
@@ -109,7 +110,7 @@ def to_labels(classes: torch.Tensor) -> torch.Tensor:
 
 def swap_sides(labels: torch.Tensor) -> torch.Tensor:
     """Each left structure becomes its right twin, and the reverse."""
-    twins = {a: b for pair in _RIGHT_AND_LEFT for a, b in (pair, pair[::-1])}
+    twins = {a: b for pair in RIGHT_AND_LEFT for a, b in (pair, pair[::-1])}
     return _lookup(labels, {label: twins.get(label, label) for label in LABELS})
 
 

@@ -1,21 +1,54 @@
-"""A U-Net at 2 mm whose features can be read out at any point, so labels come at any resolution."""
+"""A U-Net at 2 mm that sees all 1 mm samples, and a read-out that labels each 1 mm voxel."""
 
 import itertools
+from collections.abc import Sequence
+from dataclasses import dataclass
 
-import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import nn
 
-from braingrade.imaging.geometry import Grid, grid_points, transform_points
+from braingrade.imaging.filters import halve
+from braingrade.imaging.geometry import Grid, every, flat_index, grid_points
 from braingrade.imaging.intensity import WHITE
 from braingrade.runtime.devices import channels_last
 from braingrade.segmentation.labels import CLASS_COUNT
 
 WAVELENGTHS_MM = (320.0, 160.0, 80.0, 40.0)
 POSITION_CHANNELS = 3 * 2 * len(WAVELENGTHS_MM)
-SIZE_MULTIPLE = 8
+SIZE_MULTIPLE = 16
 FEATURES = 64
+SHARP_MM = 1.5  # scans finer than this are smoothed before they are halved
+MARGIN = 2
+CORNERS = list(itertools.product((0, 1), repeat=3))
+# A voxel, its face and edge neighbours, and the second voxel along each axis.
+NEIGHBOURS = sorted(
+    (step for step in itertools.product(range(-2, 3), repeat=3) if sum(map(abs, step)) <= 2),
+    key=lambda step: sum(map(abs, step)),
+)
+
+
+@dataclass(frozen=True)
+class View:
+    """A standardised image on a 1 mm grid in template space."""
+
+    image: torch.Tensor
+    coverage: torch.Tensor
+    grid: Grid
+    voxel_mm: float  # of the scan that it came from
+
+    def padded(self) -> "View":
+        padding = [pad for size in self.image.shape[::-1] for pad in (0, -size % SIZE_MULTIPLE)]
+        image, coverage = F.pad(self.image, padding), F.pad(self.coverage, padding)
+        return View(image, coverage, Grid(tuple(image.shape), self.grid.affine), self.voxel_mm)
+
+
+@dataclass(frozen=True)
+class Features:
+    """What the read-out needs of one image."""
+
+    context: torch.Tensor  # (X / 2, Y / 2, Z / 2, 32)
+    image: torch.Tensor  # at 1 mm, with white matter at 1 and a margin all round
 
 
 class _Conv(nn.Conv3d):
@@ -27,7 +60,7 @@ class _Conv(nn.Conv3d):
         return channels_last(super().forward(input))
 
 
-class _Residual(nn.Module):
+class Residual(nn.Module):
     def __init__(self, width: int) -> None:
         super().__init__()
         self.first, self.second = _Conv(width, width), _Conv(width, width)
@@ -42,44 +75,64 @@ class SegmentationNetwork(nn.Module):
 
     def __init__(self) -> None:
         super().__init__()
-        self.stem = nn.Sequential(_Conv(2, 16), nn.ReLU(True), _Conv(16, 16), nn.ReLU(True))
+        self.stem = nn.Sequential(
+            _Conv(2 + len(CORNERS), 16), nn.ReLU(True), _Conv(16, 16), nn.ReLU(True)
+        )
         widths = (48, 96, 128)
         self.down = nn.ModuleList(
             _Conv(a, b, stride=2) for a, b in itertools.pairwise((16, *widths))
         )
         self.place = nn.ModuleList(_Conv(POSITION_CHANNELS, width, 1) for width in widths)
-        self.encode = nn.ModuleList(_Residual(width) for width in widths)
+        self.encode = nn.ModuleList(Residual(width) for width in widths)
         self.up = nn.ModuleList(_Conv(b, a, 1) for a, b in itertools.pairwise((32, *widths)))
-        self.decode = nn.ModuleList(_Residual(width) for width in widths[:-1])
+        self.decode = nn.ModuleList(Residual(width) for width in widths[:-1])
         self.skip = _Conv(16, 32, 1)
+        self.detail = _Conv(2 + len(CORNERS), 32)
         self.refine = _Conv(32, 32)
-        self.mix = nn.Linear(32 + 3, FEATURES)
+        self.mix = nn.Linear(32 + 3 + len(NEIGHBOURS) - 1, FEATURES)
         self.classify = nn.Linear(FEATURES, CLASS_COUNT)
 
-    def forward(self, image: torch.Tensor, coverage: torch.Tensor, grid: Grid) -> torch.Tensor:
-        """Features ``(X, Y, Z, 32)`` of a standardised image on a 2 mm grid in template space."""
-        x = torch.stack([image.clamp(max=2 * WHITE) * (2 / WHITE) - 1, torch.ones_like(image)])
-        x = fine = self.stem(channels_last((x * coverage)[None]))
+    def forward(self, views: Sequence[View]) -> list[Features]:
+        """The views must have one shape."""
+        views = [view.padded() for view in views]
+        channels = channels_last(torch.stack([_input_channels(view) for view in views]))
+        x = fine = self.stem(channels)
         skips = []
         for level, down in enumerate(self.down):
-            position = _position(grid.every(2 ** (level + 1)), image.device)
+            grids = [view.grid.every(2 ** (level + 2)) for view in views]
+            position = torch.cat([_position(grid, x.device) for grid in grids])
             x = self.encode[level](down(x) + self.place[level](position))
             skips.append(x)
         for level in (1, 0):
             x = self.decode[level](skips[level] + _double(self.up[level + 1](x)))
-        x = self.skip(fine) + _double(self.up[0](x))
-        features: torch.Tensor = (x + self.refine(x.relu()))[0].movedim(0, -1)
-        return features.float()
+        x = self.skip(fine) + self.detail(channels) + _double(self.up[0](x))
+        contexts = (x + self.refine(x.relu())).movedim(1, -1).float().unbind()
+        images = [F.pad(view.image, [MARGIN] * 6).div_(WHITE) for view in views]
+        return [Features(*pair) for pair in zip(contexts, images, strict=True)]
 
-    def read_out(
-        self, features: torch.Tensor, grid: Grid, points: torch.Tensor, intensity: torch.Tensor
-    ) -> torch.Tensor:
-        """Logits ``(N, 134)`` at template points ``(N, 3)``, whose own intensity sharpens edges."""
-        relative = intensity[:, None] / WHITE
-        steps = torch.tanh(4 * (relative - relative.new_tensor([0.35, 0.6, 0.8])))
-        hidden = self.mix(torch.cat([_interpolate(features, grid, points), 2 * steps], 1))
+    def read_out(self, features: Features, voxels: torch.Tensor) -> torch.Tensor:
+        """Logits ``(N, 134)`` of voxels ``(N, 3)``, whose own intensities sharpen the borders."""
+        around = _neighbourhoods(features.image, voxels)
+        own = around[:, :1]
+        steps = 2 * torch.tanh(4 * (own - own.new_tensor([0.35, 0.6, 0.8])))
+        edges = 3 * (around[:, 1:] - own).clamp(-0.7, 0.7)
+        hidden = self.mix(torch.cat([_interpolate(features.context, voxels), steps, edges], 1))
         logits: torch.Tensor = self.classify(hidden.relu_())
         return logits
+
+
+def _input_channels(view: View) -> torch.Tensor:
+    """At 2 mm: the image, its coverage, and how each of the eight 1 mm samples differs from it."""
+    image, coverage = view.image, view.coverage
+    seen, half = every(coverage, 2), every(image, 2)
+    if view.voxel_mm < SHARP_MM:
+        half = halve(image) / halve(coverage.float()).clamp(min=1e-3)
+    half = half.clamp(max=2 * WHITE)
+    channels = [half * (2 / WHITE) - 1, torch.ones_like(half)]
+    for x, y, z in CORNERS:
+        sample = every(image[x:, y:, z:], 2).clamp(max=2 * WHITE)
+        channels.append((sample - half) * (6 / WHITE) * every(coverage[x:, y:, z:], 2))
+    return torch.stack(channels) * seen
 
 
 def _double(x: torch.Tensor) -> torch.Tensor:
@@ -92,17 +145,19 @@ def _position(grid: Grid, device: torch.device) -> torch.Tensor:
     return torch.cat([phases.sin(), phases.cos()], -1).movedim(-1, 0)[None]
 
 
-def _interpolate(features: torch.Tensor, grid: Grid, points: torch.Tensor) -> torch.Tensor:
-    """Trilinear, as a weighted lookup of rows: many times faster than grid_sample on a CPU."""
-    with torch.autocast(points.device.type, enabled=False):
-        index = transform_points(np.linalg.inv(grid.affine), points).T.contiguous()
-    last = index.new_tensor(grid.shape)[:, None] - 1
-    index = index.clamp(min=0).minimum(last)
-    low = index.floor().minimum(last - 1)
-    x, y, z = torch.stack([1 - (index - low), index - low], 1)
-    weights = (x[:, None, None] * y[:, None] * z).flatten(0, 2).T.contiguous()
-    strides = (grid.shape[1] * grid.shape[2], grid.shape[2], 1)
-    corners = torch.tensor(list(itertools.product((0, 1), repeat=3))) @ torch.tensor(strides)
-    first = (low[0] * strides[0] + low[1] * strides[1] + low[2]).long()
-    rows = first[:, None] + corners.to(first)
-    return F.embedding_bag(rows, features.flatten(0, 2), per_sample_weights=weights, mode="sum")
+def _neighbourhoods(image: torch.Tensor, voxels: torch.Tensor) -> torch.Tensor:
+    steps = flat_index(voxels.new_tensor(NEIGHBOURS) + MARGIN, image.shape)
+    index = flat_index(voxels, image.shape)[:, None] + steps
+    return image.flatten().index_select(0, index.flatten()).view(index.shape)
+
+
+def _interpolate(context: torch.Tensor, voxels: torch.Tensor) -> torch.Tensor:
+    """Trilinear, as a lookup of rows: many times faster than grid_sample on a CPU.
+
+    A 1 mm voxel lies on a 2 mm point or halfway to the next, so it is the mean of its corners.
+    """
+    voxels = voxels.minimum(2 * voxels.new_tensor(context.shape[:3]) - 2).int()
+    strides = voxels.new_tensor([context.shape[1] * context.shape[2], context.shape[2], 1])
+    x, y, z = (torch.stack([voxels >> 1, (voxels + 1) >> 1], -1) * strides[:, None]).unbind(1)
+    rows = (x[:, :, None, None] + y[:, None, :, None] + z[:, None, None, :]).flatten(1)
+    return F.embedding_bag(rows, context.flatten(0, 2), mode="sum") / len(CORNERS)

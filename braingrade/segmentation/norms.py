@@ -1,8 +1,8 @@
-"""Normative volumes: what is usual for a healthy person of this age, sex and cavity size."""
+"""Normative volumes: what is usual for a healthy person of this age, sex and head size."""
 
 import json
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
@@ -10,9 +10,11 @@ from numpy.typing import NDArray
 
 from braingrade.runtime.errors import BundleError, CohortError
 from braingrade.runtime.files import write_bytes
+from braingrade.segmentation.composites import COMPOSITES, INTRACRANIAL, composite_volumes
+from braingrade.segmentation.labels import LABELS
 
 Floats = NDArray[np.float64]
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 MIN_PEOPLE = 30
 SUPPORT_YEARS, SUPPORT_PEOPLE, FLANKING_PEOPLE = 5, 8, 3
 SMALL_MM3 = 20.0  # keeps the logarithm of a vanishing structure in bounds
@@ -21,14 +23,15 @@ MALE = {"F": -0.5, "M": 0.5, None: 0.0}  # an unknown sex lies between the two
 
 @dataclass(frozen=True)
 class Norms:
-    """For each structure, a regression of log volume on age, its square, sex and log cavity."""
+    """Regressions of log volume on age, its square, sex and log intracranial volume (ICV)."""
 
-    coefficients: Floats  # (5, 133)
-    spread: Floats  # (133,)
+    coefficients: Floats  # (5, regions): the 133 labels, and then the composites
+    spread: Floats  # (regions,)
     ages: list[int]  # those that enough people support
     sexes: list[str | None]  # likewise
     people: int
     segmenter: str  # volumes of different segmenters cannot be compared
+    composites: list[str] = field(default_factory=list)  # format 1 has none
 
     def expected(self, age: float, sex: str | None, cavity_mm3: float) -> Floats:
         """The usual log volumes; NaN for an age or sex that the data supports poorly."""
@@ -36,7 +39,21 @@ class Norms:
         return expected if round(age) in self.ages and sex in self.sexes else expected * np.nan
 
     def z_scores(self, volumes: Floats, age: float, sex: str | None, cavity_mm3: float) -> Floats:
-        return (np.log(volumes + SMALL_MM3) - self.expected(age, sex, cavity_mm3)) / self.spread
+        """Of the 133 labels."""
+        return self._all_z_scores(volumes, age, sex, cavity_mm3)[: len(LABELS)]
+
+    def composite_z_scores(
+        self, volumes: Floats, age: float, sex: str | None, cavity_mm3: float
+    ) -> Floats:
+        """Of every composite of these 133 volumes; NaN for one that these norms lack."""
+        z = self._all_z_scores(volumes, age, sex, cavity_mm3)[len(LABELS) :]
+        known = dict(zip(self.composites, z, strict=True))
+        return np.array([known.get(name, np.nan) for name in COMPOSITES])
+
+    def _all_z_scores(self, volumes: Floats, age: float, sex: str | None, cavity: float) -> Floats:
+        sums = dict(zip(COMPOSITES, composite_volumes(volumes), strict=True))
+        regions = np.append(volumes, [sums.get(name, np.nan) for name in self.composites])
+        return (np.log(regions + SMALL_MM3) - self.expected(age, sex, cavity)) / self.spread
 
     def save(self, path: Path) -> None:
         arrays = {
@@ -61,13 +78,23 @@ def fit_norms(volumes: Floats, ages: Floats, sexes: list[str | None], segmenter:
     if len(supported) > 1 or None in supported:
         supported = list(MALE)
     design = np.stack([_covariates(*row) for row in zip(ages, sexes, volumes.sum(1), strict=True)])
-    target = np.log(volumes + SMALL_MM3)
+    target = np.log(np.hstack([volumes, composite_volumes(volumes)]) + SMALL_MM3)
+    coefficients, spread = _regress(design, target)
+    # The ICV cannot be adjusted for itself.
+    icv = [len(LABELS) + list(COMPOSITES).index(INTRACRANIAL)]
+    coefficients[:, icv], spread[icv] = _regress(design * [1, 1, 1, 1, 0], target[:, icv])
+    people = len(volumes)
+    return Norms(
+        coefficients, spread, _supported(ages), supported, people, segmenter, [*COMPOSITES]
+    )
+
+
+def _regress(design: Floats, target: Floats) -> tuple[Floats, Floats]:
+    """The coefficients, and the spread of the leave-one-out errors."""
     coefficients = np.linalg.lstsq(design, target, rcond=None)[0]
-    # Each person's error as if they had been left out: the spread to expect in someone new.
     leverage = (design * np.linalg.pinv(design).T).sum(1, keepdims=True)
     errors = (target - design @ coefficients) / (1 - leverage).clip(min=0.1)
-    spread = np.sqrt(np.square(errors).mean(0)).clip(min=1e-3)
-    return Norms(coefficients, spread, _supported(ages), supported, len(volumes), segmenter)
+    return coefficients, np.sqrt(np.square(errors).mean(0)).clip(min=1e-3)
 
 
 def load_norms(path: Path) -> Norms:

@@ -26,6 +26,16 @@ def load_segmenter(path: Path, device: torch.device) -> Segmenter:
     weights = load_tensors(path)
     typical = weights.pop("typical_mm3")
     network = SegmentationNetwork()
-    network.load_state_dict(weights)
+    network.load_state_dict(_with_missing_inputs(weights, network))
     network.to(device, memory_format=torch.channels_last_3d)  # type: ignore[call-overload]
     return Segmenter(network.eval(), typical)
+
+
+def _with_missing_inputs(
+    weights: dict[str, torch.Tensor], network: SegmentationNetwork
+) -> dict[str, torch.Tensor]:
+    """The segmenter of version 0.1.0 is this network with zeros for its 1 mm inputs."""
+    whole = {name: torch.zeros_like(value) for name, value in network.state_dict().items()}
+    for name, value in weights.items():
+        whole[name][tuple(map(slice, value.shape))] = value
+    return whole

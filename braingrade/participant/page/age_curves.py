@@ -21,7 +21,7 @@ def age_curves(scan: Scan, volumes: pd.DataFrame, norms: Norms, cavity_mm3: floa
     """For this person's sex and cavity size, over the ages that the norms support."""
     ages = np.array(norms.ages, float)
     expected = np.reshape(
-        [norms.expected(a, scan.sex, cavity_mm3) for a in ages], (-1, len(volumes))
+        [norms.expected(a, scan.sex, cavity_mm3) for a in ages], (-1, len(norms.spread))
     )
     if np.isnan(expected).all():
         return []

@@ -44,8 +44,6 @@ from braingrade.runtime.files import hash_of
 from braingrade.segmentation.labels import count_voxels, structure_means
 from braingrade.segmentation.stored import load_segmenter
 
-NO_AGE = "no age given: answered without age, assuming one like the model's"
-
 
 @dataclass(frozen=True)
 class HeldOut:
@@ -155,9 +153,14 @@ def _with_probability(
         probability=value,
         predicted=manifest.classes[value > 0.5],
         classifier=classifier,
-        notes=[NO_AGE] if ageless else [],
+        notes=[_without_age(manifest)] if ageless else [],
     )
     return answered, round(log_odds, 4)
+
+
+def _without_age(manifest: Manifest) -> str:
+    ages = "of about {:g} to {:g}".format(*manifest.ages) if manifest.ages else "like its cohort"
+    return f"no age was given, so this probability holds only for someone {ages}"
 
 
 def _write_grades(

@@ -23,7 +23,7 @@ from braingrade.runtime.errors import UnusableScanError
 from braingrade.runtime.files import checksum_of, hash_of
 from braingrade.segmentation import given_labels
 from braingrade.segmentation.labels import count_voxels
-from braingrade.segmentation.segmenter import labels_on, segment, working_labels
+from braingrade.segmentation.segmenter import labels_on, segment
 from braingrade.segmentation.shipped import BUNDLED_SEGMENTER
 from braingrade.segmentation.stored import load_segmenter
 from braingrade.segmentation.volumes import check_volumes, shown_whole
@@ -68,7 +68,7 @@ def model_labels(files: ScanFiles, scan: Preprocessed, segmenter: Path) -> torch
     if SegmentationRecord.load(files).segmenter == checksum_of(segmenter):
         return read_working_image(files.labels).to(scan.image.device)
     network = load_segmenter(segmenter, scan.image.device).network
-    return working_labels(segment(network, scan.image, scan.coverage, scan.voxel_mm))[0]
+    return segment(network, scan.image, scan.coverage, scan.voxel_mm).labels
 
 
 def _segment(
@@ -81,10 +81,9 @@ def _segment(
     )
     grid, affine = native_grid(job.scan, scan)
     found = segment(segmenter.network, scan.image, scan.coverage, scan.voxel_mm)
-    working, volumes = working_labels(found)
-    if not working.any():
+    if not found.labels.any():
         raise UnusableScanError("No structure was found.")
-    labels = _Labels(working, labels_on(found, working, grid), volumes)
+    labels = _Labels(found.labels, labels_on(found, grid), found.template_mm3)
     if given:
         labels = _replace(labels, given_labels.read_labels(given), scan, grid)
     scale = None if scan.to_native is None else float(np.linalg.det(scan.to_native))

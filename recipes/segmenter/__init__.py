@@ -1,0 +1,1 @@
+"""What trains the bundled segmenter. Run it as ``python -m recipes.segmenter``."""

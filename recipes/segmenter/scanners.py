@@ -1,0 +1,64 @@
+"""The same anatomy from another scanner: motion, resolution, contrast, bias and noise."""
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+
+from braingrade.imaging.filters import gaussian
+from braingrade.imaging.intensity import GREY, WHITE, standardise
+from recipes.segmenter.warps import smooth_noise
+
+
+def other_scanner(
+    image: torch.Tensor, voxel_mm: float, rng: np.random.Generator
+) -> tuple[torch.Tensor, float]:
+    """A crop at 1 mm as another scan of it would be preprocessed, and that scan's voxel size."""
+    if rng.random() < 0.15:
+        image = _move(image, rng)
+    change = rng.choice(["none", "sharper", "blurred", "coarser"], p=[0.3, 0.2, 0.25, 0.25])
+    if change == "sharper":
+        image = image + rng.uniform(0, 1.0) * (image - gaussian(image, 0.8))
+    elif change == "blurred":
+        image = gaussian(image, (rng.uniform(0.4, 1.25) * rng.uniform(0.85, 1.15, 3)).tolist())
+    elif change == "coarser" and voxel_mm == 1:
+        image, voxel_mm = _coarsen(image, rng)
+    image = _change_contrast(image.clamp(min=0), rng)
+    image *= 1 + rng.uniform(0, 0.05) * smooth_noise(image.shape, 40, rng)[0]
+    noise = smooth_noise(image.shape, voxel_mm * rng.uniform(1.2, 1.8), rng)[0]
+    return (image + noise * (16 * rng.random() ** 2)).abs(), voxel_mm
+
+
+def _move(image: torch.Tensor, rng: np.random.Generator) -> torch.Tensor:
+    """The head shifts between bands of k-space, which gives ringing and blur."""
+    axis = int(rng.integers(3))
+    frequency = torch.fft.rfftfreq(image.shape[axis]).view(-1, *[1] * (2 - axis))
+    spectrum = torch.fft.rfft(image, dim=axis)
+    for _ in range(2):
+        low = rng.uniform(0.03, 0.25)
+        band = (frequency > low) & (frequency < low + rng.uniform(0.03, 0.2))
+        moved = image.roll(rng.normal(0, 1.2, 3).round().astype(int).tolist(), (0, 1, 2))
+        spectrum = torch.where(band, (spectrum + torch.fft.rfft(moved, dim=axis)) / 2, spectrum)
+    return torch.fft.irfft(spectrum, image.shape[axis], dim=axis)
+
+
+def _coarsen(image: torch.Tensor, rng: np.random.Generator) -> tuple[torch.Tensor, float]:
+    """Larger voxels or thick slices, interpolated back to 1 mm."""
+    spacing = np.full(3, rng.uniform(1.4, 2.2))
+    if rng.random() < 0.25:
+        spacing = rng.permutation([1.0, 1.0, rng.uniform(1.5, 3.0)])
+    smooth = gaussian(image, (rng.uniform(0.15, 0.45) * np.sqrt(spacing**2 - 1)).tolist())
+    shape = np.rint(image.shape / spacing).astype(int).tolist()
+    coarse = F.interpolate(smooth[None, None], shape, mode="trilinear")
+    return F.interpolate(coarse, image.shape, mode="trilinear")[0, 0], spacing.prod() ** (1 / 3)
+
+
+def _change_contrast(image: torch.Tensor, rng: np.random.Generator) -> torch.Tensor:
+    """A gamma curve and another floor, then a standardisation that is a little off."""
+    strength = rng.choice([0.4, 1.0])
+    gamma = np.exp(strength * rng.uniform(-0.55, 0.55))
+    floor = strength * rng.uniform(-0.2, 0.15)
+    grey, white = (
+        (level / WHITE * (1 + strength * rng.normal(0, spread))) ** gamma - floor
+        for level, spread in ((GREY, 0.07), (WHITE, 0.025))
+    )
+    return standardise(((image / WHITE) ** gamma - floor).clamp(min=0), grey, white)
