@@ -3,7 +3,7 @@ DATA ?= ../shared/data
 WORK ?= build/work
 BIN := .venv/bin
 
-.PHONY: install demo test test-system lint models figures benchmark
+.PHONY: install demo test test-slow test-system lint models figures benchmark
 
 install: .venv/.installed
 
@@ -19,6 +19,9 @@ demo: install
 
 test: lint
 	$(BIN)/pytest
+
+test-slow: install
+	$(BIN)/pytest -m slow
 
 test-system: install
 	$(BIN)/pytest -m system

@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
+ROOT = Path(__file__).parents[1]
 MNI = "space-MNI152NLin2009aSym"
 BOTH_MODELS = ("--model", "oasis1grading", "oasis1patchnet")
 

@@ -8,9 +8,7 @@ from pathlib import Path
 from bids_app.boutiques import descriptor
 from bids_app.parser import parse
 from braingrade import __version__
-from tests.helpers import command
-
-ROOT = Path(__file__).parents[1]
+from tests.helpers import ROOT, command
 
 
 def test_the_boutiques_descriptor_is_current_and_valid():

@@ -9,6 +9,8 @@ import braingrade
 from benchmarks.perturbations import moved
 from tests.helpers import anat, qc, save, table, voxels
 
+pytestmark = pytest.mark.slow
+
 LABEL, AGE = "OAS10019", 89
 LABELS = "seg-braincolor_dseg.nii.gz"
 

@@ -24,6 +24,7 @@ def largest_error_mm(found, true):
     return np.linalg.norm(points @ (found - true).T, axis=1).max()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("degrees", [(0, 0, 0), (30, 0, 0), (-20, 15, 20)])
 def test_a_tilted_head_far_from_the_origin_is_registered(degrees):
     head, true = simulate_head(PERSON, voxel_mm=2)
@@ -36,6 +37,7 @@ def test_a_tilted_head_far_from_the_origin_is_registered(degrees):
     assert not scan.stripped
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("noise", [0, 15])
 def test_a_stripped_brain_is_recognised(noise):
     head, true = simulate_head(PERSON, voxel_mm=2)
@@ -47,6 +49,7 @@ def test_a_stripped_brain_is_recognised(noise):
     assert largest_error_mm(scan.to_native, true) < 2
 
 
+@pytest.mark.slow
 def test_the_ants_recipe_finds_the_true_pose_despite_shear():
     head, true = simulate_head(PERSON, voxel_mm=3)
     shear = np.eye(4)

@@ -36,6 +36,7 @@ def good(data):
     return head, brain, scan
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("label", "reasons"),
     [
@@ -48,6 +49,7 @@ def test_the_unusable_scans(data, tmp_path, label, reasons):
     assert failures(anat(data / "unusable", label), tmp_path) >= reasons
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("axis", "high", "padded", "stripped"),
     [
@@ -72,6 +74,7 @@ def test_two_centimetres_of_brain_cropped_off(good, tmp_path, axis, high, padded
     assert failures(path, tmp_path / "out") == {"coverage"}
 
 
+@pytest.mark.slow
 def test_a_flat_contrast(good, tmp_path):
     head, brain, _ = good
     values = head.data.numpy()
@@ -81,6 +84,7 @@ def test_a_flat_contrast(good, tmp_path):
     }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("degrees", "mm"), [(15, 0), (0, 10)])
 def test_a_forced_misregistration(good, tmp_path, degrees, mm):
     wrong = np.eye(4)
@@ -89,12 +93,14 @@ def test_a_forced_misregistration(good, tmp_path, degrees, mm):
     assert "registration" in failures(path, tmp_path / "out")
 
 
+@pytest.mark.slow
 def test_a_registered_whole_head_passes(good):
     scan, evidence = adopt_registered(Volume(good[2].image, WORKING_GRID.affine))
     assert check_image(scan, evidence, declared_coverage=False).status == "pass"
     assert not scan.stripped
 
 
+@pytest.mark.slow
 def test_wrong_voxel_sizes(good, tmp_path):
     path = save(
         tmp_path / "sub-a_T1w.nii", good[0].data, np.diag([1.3, 1.3, 1.3, 1]) @ good[0].affine
@@ -112,6 +118,7 @@ def test_a_blank_image(tmp_path):
     assert failures(path, tmp_path / "out") == {"brain"}
 
 
+@pytest.mark.slow
 def test_severe_atrophy_is_no_reason_to_fail(tmp_path):
     head, _ = simulate_head(SimulatedPerson(80, "M", (1.3, 1.3), seed=0), voxel_mm=1.5)
     assert not failures(save(tmp_path / "sub-a_T1w.nii", head.data, head.affine), tmp_path / "out")

@@ -7,6 +7,8 @@ import braingrade
 from recipes.ixi_heads import split
 from tests.helpers import MNI, anat, command, dice, qc, table, validator_errors, voxels
 
+pytestmark = pytest.mark.slow
+
 LABELS, VOLUMES = "seg-braincolor_dseg.nii.gz", "seg-braincolor_morph.tsv"
 GRADES = "seg-braincolor_desc-oasis1grading_grades.tsv"
 

@@ -52,6 +52,7 @@ def run(bids, out, *options):
     return command("braingrade", bids, out, "participant", "--participant-label", "left", *options)
 
 
+@pytest.mark.slow
 def test_maps_and_grades_land_where_the_known_affine_puts_them(bids, copy, filled, monkeypatch):
     monkeypatch.setenv("TEMPLATEFLOW_HOME", str(filled))
     before = sorted(filled.rglob("*"))
