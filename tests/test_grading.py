@@ -24,6 +24,7 @@ from braingrade.methods.inputs.coarse import CoarseInput, coarse_input
 from braingrade.methods.inputs.deviations import Deviations
 from braingrade.runtime.optimisers import train_until_stale
 from braingrade.segmentation.labels import LABELS
+from tests.precision import computing_in
 
 HIPPOCAMPUS, CEREBELLUM = LABELS.index(47), LABELS.index(38)
 NODES = torch.arange(133) < 20
@@ -74,7 +75,8 @@ def test_alpha_is_balanced_accuracy():
 
 
 @pytest.mark.parametrize("networks", ["separate", "individual"])
-def test_batched_members_in_reduced_precision_match_a_plain_loop(networks):
+@pytest.mark.parametrize(("dtype", "tolerance"), [(torch.float32, 0.005), (torch.bfloat16, 0.05)])
+def test_batched_members_match_a_plain_loop_in_either_precision(networks, dtype, tolerance):
     torch.manual_seed(0)
     coverage = torch.zeros(WORKING_GRID.shape, dtype=torch.bool)
     coverage[:10, :10, :90] = True
@@ -88,7 +90,8 @@ def test_batched_members_in_reduced_precision_match_a_plain_loop(networks):
     with torch.no_grad():
         pairs = zip(itertools.cycle(members), batched.grid.boxes[:4])
         loop = torch.cat([member.eval()(scan.image[box][None, None])[0] for member, box in pairs])
-        assert (batched.grade_patches(scan) - loop).abs().mean() < 0.05 * loop.std()
+    with computing_in(dtype):
+        assert (batched.grade_patches(scan) - loop).abs().mean() < tolerance * loop.std()
 
 
 def test_mixup_blends_images_and_targets_alike():

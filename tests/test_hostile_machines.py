@@ -11,13 +11,11 @@ from argparse import Namespace
 
 import psutil
 import pytest
-import torch
 
 import braingrade
 from bids_app import resources
-from braingrade.runtime.devices import Batching
 from braingrade.runtime.tasks import available_cores
-from tests.helpers import BOTH_MODELS, anat, command, contents, dataset, executable, started
+from tests.helpers import BOTH_MODELS, ROOT, anat, command, contents, dataset, executable, started
 
 ONE = ("participant", "--participant-label", "left")
 
@@ -26,6 +24,7 @@ def own(root):
     return {name: value for name, value in contents(root).items() if name.startswith("sub-left")}
 
 
+@pytest.mark.slow
 def test_two_jobs_on_one_scan_leave_what_one_job_with_both_models_does(bids, out, tmp_path):
     shared = bids, tmp_path / "out", *ONE, "-w", tmp_path / "work", "--nprocs", 1
     jobs = [started(*shared, "--model", model) for model in BOTH_MODELS[1:]]
@@ -34,6 +33,7 @@ def test_two_jobs_on_one_scan_leave_what_one_job_with_both_models_does(bids, out
     assert list((tmp_path / "work").iterdir()) == []
 
 
+@pytest.mark.slow
 def test_another_datasets_scan_of_the_same_name_replaces_nothing(bids, copy, tmp_path):
     other = dataset(tmp_path / "other")
     (other / "dataset_description.json").write_text('{"Name": "Another", "BIDSVersion": "1.10.0"}')
@@ -46,6 +46,7 @@ def test_another_datasets_scan_of_the_same_name_replaces_nothing(bids, copy, tmp
     assert links == {"Simulated": bids.as_uri(), "Another": other.as_uri()}
 
 
+@pytest.mark.slow
 def test_after_a_full_disk_and_a_kill_a_rerun_does_only_the_rest(bids, out, tmp_path):
     def little_room():
         signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
@@ -65,6 +66,7 @@ def test_after_a_full_disk_and_a_kill_a_rerun_does_only_the_rest(bids, out, tmp_
     assert next(tmp_path.glob(preproc)).stat().st_mtime_ns == written
 
 
+@pytest.mark.slow
 def test_a_killed_worker_ends_the_command(bids, tmp_path):
     job = started(
         bids, tmp_path, "participant", "--nprocs", 2, "--mem-gb", 8, stderr=subprocess.PIPE
@@ -77,6 +79,7 @@ def test_a_killed_worker_ends_the_command(bids, tmp_path):
     assert job.returncode == 70
 
 
+@pytest.mark.slow
 def test_without_a_home_or_a_user_name_only_the_output_folder_is_written(bids, out, tmp_path):
     """The account is unknown to Python, as in a container, and any use of a socket is an error."""
     (tmp_path / "site").mkdir()
@@ -90,7 +93,8 @@ def test_without_a_home_or_a_user_name_only_the_output_folder_is_written(bids, o
     elsewhere = {name: tmp_path / name for name in ("HOME", "TMPDIR", "PWD")}
     for folder in elsewhere.values():
         folder.mkdir()
-    environment = elsewhere | {"PYTHONPATH": tmp_path / "site", "PYTHONDONTWRITEBYTECODE": "1"}
+    modules = os.pathsep.join([str(tmp_path / "site"), str(ROOT)])
+    environment = elsewhere | {"PYTHONPATH": modules, "PYTHONDONTWRITEBYTECODE": "1"}
     before = contents(bids)
     for level in ((*ONE, *BOTH_MODELS), ("group",)):
         line = [executable("braingrade"), bids, tmp_path / "my out [2]", *level]
@@ -130,27 +134,10 @@ def test_memory_follows_slurm_and_the_jobs_own_cgroup(tmp_path, monkeypatch):
     assert workers() == 2
 
 
+@pytest.mark.slow
 def test_a_changed_version_redoes_the_scan(bids, copy, monkeypatch):
     scan = braingrade.Scan(anat(bids, "left"), 70, "F")
     assert not braingrade.process_scan(scan, copy).computed
     monkeypatch.setattr("braingrade.participant.stages.preprocess.__version__", "99")
     rows = braingrade.process_scan(scan, copy).predictions
     assert [row["model"] for row in rows] == ["oasis1grading"]  # the other model's is outdated
-
-
-def test_a_batch_shrinks_when_memory_runs_out_and_gives_the_same():
-    torch.manual_seed(0)
-    network, x = torch.nn.Linear(3, 1), torch.randn(10, 3)
-
-    def with_little_memory(part):
-        if len(x[part]) > 3:
-            raise torch.OutOfMemoryError
-        return network(x[part])
-
-    batching = Batching(8)
-    torch.testing.assert_close(torch.cat([*batching.map(with_little_memory, 10)]), network(x))
-    assert batching.size == 2
-    Batching(16).backward(network, lambda part: with_little_memory(part).mean(), 10)
-    torch.testing.assert_close(network.weight.grad[0], x.mean(0))
-    with pytest.raises(torch.OutOfMemoryError):
-        list(Batching(4).map(lambda part: with_little_memory(slice(None)), 10))

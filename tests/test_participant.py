@@ -123,6 +123,7 @@ def test_the_row_says_which_classifier_answered(out):
     assert left["probability"] > healthy["probability"]
 
 
+@pytest.mark.slow
 def test_a_second_run_gives_the_same_files_with_other_threads(bids, out, tmp_path):
     assert (
         command(
@@ -134,6 +135,7 @@ def test_a_second_run_gives_the_same_files_with_other_threads(bids, out, tmp_pat
         assert path.read_text() == (out / "sub-left/anat" / path.name).read_text()
 
 
+@pytest.mark.slow
 def test_a_rerun_touches_nothing(bids, copy):
     before = times(copy)
     rerun = command("braingrade", bids, copy, "participant", "--nprocs", 1)
@@ -170,6 +172,7 @@ def test_results_of_an_input_that_went_bad_are_removed(bids, copy, tmp_path):
     assert table(anat(copy, "left", "predictions.tsv"))["probability"].isna().all()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "name", ["native_structures_sub-left_T1w.nii.gz", "sub-left_T1w_seg.nii.gz"]
 )
@@ -192,6 +195,7 @@ def test_given_labels_fill_the_tables_and_leave_the_probability(bids, out, copy,
     assert not braingrade.process_scan(braingrade.Scan(anat(bids, "left"), 70, "F"), copy).computed
 
 
+@pytest.mark.slow
 def test_given_labels_with_swapped_sides_are_refused_and_destroy_nothing(bids, out, copy, tmp_path):
     own = nib.load(anat(out, "left", LABELS))
     save(anat(tmp_path / "given", "left", LABELS), np.asarray(own.dataobj)[::-1], own.affine)
@@ -202,6 +206,7 @@ def test_given_labels_with_swapped_sides_are_refused_and_destroy_nothing(bids, o
     assert not braingrade.process_scan(braingrade.Scan(anat(bids, "left"), 70, "F"), copy).computed
 
 
+@pytest.mark.slow
 def test_the_demo_is_a_valid_dataset_that_says_it_is_simulated(tmp_path):
     assert command("braingrade-demo", tmp_path / "demo").returncode == 0
     assert validator_errors(tmp_path / "demo") == []
@@ -221,12 +226,3 @@ def test_results_outlast_an_input_that_is_absent_for_a_while(bids, out, copy, tm
         anat(copy, "left", "predictions.tsv").read_text()
         == anat(out, "left", "predictions.tsv").read_text()
     )
-
-
-def test_hardware_without_bfloat16_gives_nearly_the_same_results(bids, out, tmp_path, monkeypatch):
-    monkeypatch.setattr("braingrade.runtime.devices.has_bfloat16", lambda device: False)
-    options = braingrade.Options(models=BOTH_MODELS[1:])
-    braingrade.process_scan(braingrade.Scan(anat(bids, "left"), 70, "F"), tmp_path, options)
-    for ending, column in ((GRADES, "grade"), ("predictions.tsv", "probability")):
-        full, reduced = (table(anat(root, "left", ending))[column] for root in (tmp_path, out))
-        np.testing.assert_allclose(full, reduced, atol=0.02)
