@@ -7,6 +7,7 @@ import time
 from typing import Literal
 
 import numpy as np
+import pandas as pd
 import pytest
 import torch
 from sklearn.metrics import roc_auc_score
@@ -14,61 +15,33 @@ from sklearn.metrics import roc_auc_score
 import braingrade
 from braingrade.cohort.classes import sample_of
 from braingrade.imaging.geometry import WORKING_GRID
-from braingrade.imaging.resampling import resample
 from braingrade.methods.bundles import open_bundle, seal_bundle
 from braingrade.runtime.errors import CohortError, SettingsError
 from braingrade.runtime.weights import load_tensors
-from braingrade.simulation import SimulatedPerson, simulate_head
 from braingrade.training.checks import confounds
 from tests.helpers import (
     MNI,
     anat,
     command,
-    dataset,
-    save,
     started,
     table,
     validator_errors,
     voxels,
 )
+from tests.slabs import PEOPLE
 from tests.test_patchnet import medicalnet
 
-PEOPLE = [f"p{number:02d}" for number in range(24)]  # odd numbers have atrophy on the left
-SLAB = WORKING_GRID.crop((slice(30, 150), slice(90, 130), slice(40, 104)))
+pytestmark = pytest.mark.slow
 
 
 @pytest.fixture(scope="module")
-def bids(tmp_path_factory):
-    rows = [
-        f"{p}\t{60 + n}\t{'AD' if n % 2 else 'CN'}\t{'abc'[n // 8]}\n" for n, p in enumerate(PEOPLE)
-    ]
-    header = "participant_id\tage\tdiagnosis\tsite\n"
-    root = dataset(tmp_path_factory.mktemp("training") / "in", participants=header + "".join(rows))
-    heads = [simulate_head(SimulatedPerson(70, "F", (left, 0.0), seed=0)) for left in (0.0, 0.8)]
-    rng = np.random.default_rng(0)
-    for number, label in enumerate(PEOPLE):
-        head, to_native = heads[number % 2]
-        jitter = np.eye(4)
-        jitter[:3] += rng.normal(0, [0.01, 0.01, 0.01, 1], (3, 4))
-        save(
-            anat(root, label, f"{MNI}_desc-preproc_T1w.nii"),
-            resample(head, SLAB, to_native @ jitter),
-            SLAB.affine,
-        )
-        save(
-            anat(root, label, f"{MNI}_desc-coverage_mask.nii"),
-            np.ones(SLAB.shape, np.uint8),
-            SLAB.affine,
-        )
-    return root
-
-
-@pytest.fixture(scope="module")
-def trained(bids):
+def trained(slabs, segmented_slabs, tmp_path_factory):
     """The command is killed in mid-training, and then run again."""
-    home = bids.parent
-    arguments = [bids, home / "out", "train", "--model-out", home / "my-model", "--preset", "quick",
-                 "--folds", "3", "-w", home / "work"]  # fmt: skip
+    home = tmp_path_factory.mktemp("training")
+    unprocessed = shutil.ignore_patterns("sub-p00*")  # left for the command
+    shutil.copytree(segmented_slabs, home / "out", ignore=unprocessed)
+    arguments = [slabs, home / "out", "train", "--model-out", home / "my-model", "--preset",
+                 "quick", "--folds", "3", "-w", home / "work"]  # fmt: skip
     first = started(*arguments)
     while len(done := list(home.glob("work/[0-9a-f]*/*/inner*-shared-*"))) < 2:
         assert first.poll() is None
@@ -84,13 +57,6 @@ def trained(bids):
 @pytest.fixture(scope="module")
 def home(trained):
     return trained[0]
-
-
-@pytest.fixture(scope="module")
-def cohort(bids):
-    phenotypes = braingrade.Phenotypes(bids)
-    scans = [phenotypes.describe(braingrade.Scan(path)) for path in sorted(bids.rglob("*T1w.nii"))]
-    return braingrade.label_scans(scans, phenotypes, braingrade.Labelling())[0]
 
 
 @pytest.fixture
@@ -156,27 +122,35 @@ def test_a_bundle_names_no_one_and_knows_its_own_images(home, cohort, tmp_path):
     [{}, {"method": "patchnet", "patch_count": 4, "explainer_epochs": 1, "refined_cells": 1}],
 )
 def test_a_held_out_persons_label_does_not_reach_their_folds_model(
-    home, cohort, tmp_path, settings, few_steps
+    segmented_slabs, cohort, tmp_path, settings, few_steps
 ):
     """Train without a site, with that site's labels as they are and then turned around."""
+    out = shutil.copytree(segmented_slabs, tmp_path / "out")
     config = braingrade.load_config(
         preset="quick", epochs=1, hold_out="site", out_of_fold_maps=False, **settings
     )
     turned = [dataclasses.replace(s, is_patient=s.is_patient ^ (s.site == "a")) for s in cohort]
     for name, scans in (("straight", cohort), ("turned", turned)):
-        braingrade.train(scans, home / "out", tmp_path / name, config)
-    straight, other = predictions(home, "straight"), predictions(home, "turned")
+        braingrade.train(scans, out, tmp_path / name, config)  # the two share no cache
+    straight, other = predictions(tmp_path, "straight"), predictions(tmp_path, "turned")
     assert straight["fold"].tolist() == [1] * 8 + [2] * 8 + [3] * 8
-    assert straight["probability"][:8].tolist() == other["probability"][:8].tolist()
+    # A model that has learned nothing answers 0.5, whatever has reached it.
+    held_out = straight["probability"][:8]
+    assert held_out[1::2].mean() - held_out[::2].mean() > 0.1
     assert straight["probability"][8:].tolist() != other["probability"][8:].tolist()
-    assert not list((home / "out").glob(".work*"))
+    first_folds = (
+        table(out / f"training/{name}/predictions.tsv").query("fold == 1").drop(columns="label")
+        for name in ("straight", "turned")
+    )
+    pd.testing.assert_frame_equal(*first_folds, check_exact=True)  # the baselines too
+    assert not list(out.glob(".work*"))
 
 
 @pytest.mark.parametrize("networks", ["separate", "individual"])
-def test_the_papers_recipe_shortened(home, bids, cohort, tmp_path, networks):
+def test_the_papers_recipe_shortened(home, slabs, cohort, tmp_path, networks):
     shortened = "locations_per_axis=3\nwidth=2\nepochs=1\nbatch_size=4\nclassifier_epochs=2\n"
     (tmp_path / "short.toml").write_text(f"[grading]\nnetworks = '{networks}'\n{shortened}")
-    result = command("braingrade", bids, home / "out", "train", "--preset", "paper", "--folds", 0,
+    result = command("braingrade", slabs, home / "out", "train", "--preset", "paper", "--folds", 0,
                      "--config", tmp_path / "short.toml", "--model-out", tmp_path / "paper",
                      "-w", home / "work")  # fmt: skip
     assert result.returncode == 0, result.stderr
@@ -219,7 +193,7 @@ def test_variants_are_compared_on_the_unets_that_are_there(home, cohort, tmp_pat
 def test_another_dataset_is_scored_without_the_people_seen_in_training(home, cohort, tmp_path):
     out = shutil.copytree(home / "out", tmp_path / "out")
     config = braingrade.load_config(preset="quick", folds=0, epochs=1)
-    braingrade.train(cohort[4:20], out, tmp_path / "part", config)
+    braingrade.train(cohort[4:20], out, tmp_path / "part", config, work_dir=home / "work")
     metrics = braingrade.evaluate_model(tmp_path / "part", cohort[:8] + cohort[20:], out).set_index(
         ["predictor", "metric"]
     )
@@ -237,13 +211,13 @@ def test_preprocessing_alone_follows_the_recipe_of_the_model(home, tmp_path):
     assert braingrade.Options().without_models().recipe("ants") == "ants"
 
 
-def test_another_model_is_never_overwritten(home, cohort):
+def test_another_model_is_never_overwritten(home, slabs, cohort):
     before = json.loads((home / "my-model/model.json").read_text())
     with pytest.raises(SettingsError, match="holds another model"):
         braingrade.train(cohort, home / "out", home / "my-model")
     assert json.loads((home / "my-model/model.json").read_text()) == before
     with pytest.raises(SettingsError, match="not an empty folder"):
-        braingrade.train(cohort, home / "out", home / "in")
+        braingrade.train(cohort, home / "out", slabs)
 
 
 def test_copies_of_an_image_are_one_person_and_confounds_are_named(cohort):
@@ -258,10 +232,10 @@ def test_copies_of_an_image_are_one_person_and_confounds_are_named(cohort):
 
 
 @pytest.fixture(scope="module")
-def patchnet(home, bids):
+def patchnet(home, slabs):
     (home / "cells.toml").write_text("[patchnet]\npatch_count = 9\nexplainer_epochs = 3\n")
     out = shutil.copytree(home / "out", home / "patchnet-out")
-    result = command("braingrade", bids, out, "train", "--method", "patchnet", "--preset", "quick",
+    result = command("braingrade", slabs, out, "train", "--method", "patchnet", "--preset", "quick",
                      "--folds", 3, "--config", home / "cells.toml", "--model-out", home / "cells",
                      "-w", home / "work")  # fmt: skip
     assert result.returncode == 0, result.stderr
