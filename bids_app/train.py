@@ -13,6 +13,7 @@ from bids_app.exits import Exit
 from bids_app.runner import CommandRunner, Stopped
 from braingrade.cohort.phenotypes import Phenotypes
 from braingrade.derivatives.dataset import check_output_folder
+from braingrade.methods.bundles import open_bundle
 from braingrade.reports.numbers import interval
 from braingrade.training.config import load_config
 
@@ -51,8 +52,9 @@ def _train(args: Namespace, runner: CommandRunner, phenotypes: Phenotypes) -> No
 
 
 def _test(args: Namespace, runner: CommandRunner, phenotypes: Phenotypes) -> None:
-    from braingrade.training.external_test import run_test
+    from braingrade.training.external_test import check_class_order, run_test
 
+    check_class_order(open_bundle(args.test_model), selection.labelling(args).classes)
     options = options_from(args, [args.test_model])
     scans = selection.labelled(args, runner.findings, phenotypes)
     _report(run_test(scans, selection.labelling(args).classes, args.out_dir, options, runner))

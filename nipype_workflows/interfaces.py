@@ -14,6 +14,7 @@ from nipype.interfaces.base import (
     File,
     SimpleInterface,
     TraitedSpec,
+    isdefined,
     traits,
 )
 
@@ -73,7 +74,8 @@ class ScanStage(SimpleInterface):
 
     def _run_interface(self, runtime: Any) -> Any:
         given = self.inputs
-        scan = Scan(given.t1w, given.age, given.sex, given.age_problem)
+        optional = given.age, given.sex, given.age_problem  # Undefined if they are not connected
+        scan = Scan(given.t1w, *(value if isdefined(value) else None for value in optional))
         job = Job(scan, Path(given.out_dir), given.options)
         if not given.progress:
             prepare_output(job)
