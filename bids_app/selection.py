@@ -3,7 +3,7 @@
 import logging
 from argparse import Namespace
 from collections import defaultdict
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 
 from bids_app.discovery import Finding
@@ -18,19 +18,25 @@ from braingrade.runtime.errors import NothingSelectedError, SettingsError, Table
 logger = logging.getLogger(__name__)
 
 
-def excluded(sources: Sequence[str], entries: Sequence[str] | None) -> set[str]:
+def excluded(
+    sources: Sequence[str], entries: Sequence[str] | None, columns: Mapping[str, str] | None = None
+) -> set[str]:
     """An entry is a participant, the start of a scan's name, or a file that lists such names."""
     if not entries:
         return set()
     index = _Sources(sources)
-    names = [name for entry in entries for name in _listed(entry, index)]
+    names = [name for entry in entries for name in _listed(entry, index, columns)]
     if unmatched := sorted({name for name in names if not index.named(name)}):
         logger.warning("--exclude names no selected scan: %s", ", ".join(unmatched))
     return {source for name in names for source in index.named(name)}
 
 
-def without_excluded(findings: Sequence[Finding], entries: Sequence[str] | None) -> list[Finding]:
-    gone = excluded([finding.source for finding in findings], entries)
+def without_excluded(
+    findings: Sequence[Finding],
+    entries: Sequence[str] | None,
+    columns: Mapping[str, str] | None = None,
+) -> list[Finding]:
+    gone = excluded([finding.source for finding in findings], entries, columns)
     return [Finding(f.source, "skip", "excluded") if f.source in gone else f for f in findings]
 
 
@@ -96,12 +102,12 @@ class _Sources:
         return self._by_key.get((key, *map(session_key, sessions)), set())
 
 
-def _listed(entry: str, sources: _Sources) -> list[str]:
+def _listed(entry: str, sources: _Sources, columns: Mapping[str, str] | None) -> list[str]:
     path = Path(entry)
     if is_image(path.name) or not (path.suffix or path.is_file()):
         return [entry]
     try:
-        listing = read_listing(path)
+        listing = read_listing(path, columns)
     except TableError as error:
         raise SettingsError(f"--exclude: {error}") from error
     if listing.marked or not listing.is_from_qc:

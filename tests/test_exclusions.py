@@ -38,6 +38,12 @@ def test_files(tmp_path, text, expected):
     assert excluded(SOURCES, [str(tmp_path / "out.txt")]) == expected
 
 
+def test_columns_say_which_is_which(tmp_path):
+    (tmp_path / "out.csv").write_text("record_id,drop\n1,no\n2,yes\n")
+    columns = {"participant_id": "record_id", "excluded": "drop"}
+    assert excluded(SOURCES, [str(tmp_path / "out.csv")], columns) == {C}
+
+
 def test_plain_images_are_named_whole():
     sources = ["a.nii", "a_2.nii.gz", "b v1.2.mgz"]
     assert excluded(sources, ["a"]) == {"a.nii"}

@@ -1,5 +1,6 @@
 """Tables and lists of scans to leave out, and reviewers' ratings."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -53,16 +54,17 @@ def read_ratings(path: Path) -> dict[str, Rating]:
     return ratings
 
 
-def read_listing(path: Path) -> Listing:
+def read_listing(path: Path, columns: Mapping[str, str] | None = None) -> Listing:
     """A table with a header, or a name at the start of each line."""
     lines = [row for sheet in read_sheets(path).values() for row in sheet]
     keys = {*OTHER_NAMES[PERSON], *OTHER_NAMES[FILE]}
+    keys |= {squeezed(name) for role, name in (columns or {}).items() if role in (PERSON, FILE)}
     lines = [cells for row in lines if (cells := list(filter(None, map(clean, row))))]
     lines = [cells for cells in lines if not cells[0].startswith("#")]
     if not any(squeezed(cell) in keys for cells in lines[:MAX_TITLE_ROWS] for cell in cells):
         names = [cells[0] for cells in lines]
         return Listing(names, names)
-    table = Table(path, (PERSON, FILE))
+    table = Table(path, (PERSON, FILE), columns)
     id_column = table.column_for(PERSON) or table.column_for(FILE) or PERSON
     rows = [table.row([number], name) for number, name in table.keyed(id_column) if name[0] != "#"]
     names = [_named(table, row) for row in rows]

@@ -73,7 +73,8 @@ def _workbook(path: Path) -> dict[str, Sheet]:
     try:
         with CalamineWorkbook.from_path(path) as book:
             shown = [s.name for s in book.sheets_metadata if s.visible == SheetVisibleEnum.Visible]
-            sheets = {n: book.get_sheet_by_name(n).to_python(preserve_errors=True) for n in shown}
+            opened = (book.get_sheet_by_name(name, load_merged_cells=False) for name in shown)
+            sheets = {sheet.name: sheet.to_python(preserve_errors=True) for sheet in opened}
     except CalamineError as error:
         raise TableError(
             f"{path} cannot be read as a workbook ({error}). Save it again, without a password."
