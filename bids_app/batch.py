@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
+from bids_app.demographics import gaps_summary
 from bids_app.discovery import Finding
 from bids_app.display import progress
 from bids_app.exits import Exit
@@ -56,7 +57,8 @@ def print_plan(findings: Sequence[Finding]) -> Exit:
         for f in findings
     ]
     table = pd.DataFrame(rows, columns=["source", "age", "action", "reason"]).astype({"age": float})
-    print(table_text(table), end="")
+    print(table_text(table.assign(sex=[f.scan and f.scan.sex for f in findings])), end="")
+    logger.info("%s", gaps_summary(findings))
     return Exit.DONE if any(finding.scan for finding in findings) else Exit.NOTHING_SELECTED
 
 
@@ -86,6 +88,7 @@ def process_all(args: Namespace, findings: Sequence[Finding], options: Options) 
                 problems.append((task.name, problem))
             logger.info("[%d/%d] %s: %s", number, len(tasks), Path(task.name).name, text)
             advance(1)
+    logger.info("%s", gaps_summary(findings))
     _summarise(counts, problems, time.monotonic() - start)
     return Exit.CRASH if counts["crashed"] else Exit.SOME_FAILED if problems else Exit.DONE
 

@@ -5,6 +5,7 @@ from argparse import Namespace
 from collections.abc import Callable
 
 from bids_app import selection
+from bids_app.demographics import phenotypes_from
 from bids_app.discovery import check_dataset, find_scans, listed_scans
 from bids_app.exits import Exit
 from braingrade.cohort.phenotypes import Phenotypes
@@ -19,12 +20,12 @@ logger = logging.getLogger(__name__)
 
 def run(args: Namespace) -> Exit:
     check_dataset(args.bids_dir, args.skip_bids_validation)
-    phenotypes = Phenotypes(args.bids_dir, args.labels)
+    phenotypes = phenotypes_from(args)
     is_selected = _selection(args, phenotypes)
     scans = list(filter(is_selected, finished_scans(args.bids_dir, args.out_dir)))
     if not scans:
         raise NothingSelectedError(f"No result in {args.out_dir} matches the selection.")
-    excluded = selection.excluded([scan.source for scan in scans], args.exclude)
+    excluded = selection.excluded([scan.source for scan in scans], args.exclude, args.columns)
     options = GroupOptions(
         selection.labelling(args),
         bool(args.label_column or args.classes),
@@ -45,6 +46,7 @@ def _selection(args: Namespace, phenotypes: Phenotypes) -> Callable[[Scan], bool
     return lambda scan: (
         (not people or scan.participant in people)
         and (not sessions or scan.session in sessions)
+        and args.image in (None, scan.path)
         and (passing is None or scan.source in passing)
     )
 

@@ -6,11 +6,11 @@ from collections.abc import Sequence
 from functools import partial
 
 from bids_app.batch import options_from, print_plan, process_all
+from bids_app.demographics import phenotypes_from
 from bids_app.discovery import Finding, find_scans
 from bids_app.display import progress
 from bids_app.exits import Exit
 from bids_app.resources import plan_workers
-from braingrade.cohort.phenotypes import Phenotypes
 from braingrade.derivatives.dataset import check_output_folder
 from braingrade.methods.bundles import DEFAULT_MODEL
 from braingrade.participant.job import Job, Options
@@ -22,7 +22,7 @@ logger = logging.getLogger(__name__)
 
 
 def run(args: Namespace) -> Exit:
-    findings = find_scans(args, Phenotypes(args.bids_dir, args.labels))
+    findings = find_scans(args, phenotypes_from(args))
     check_output_folder(args.out_dir, args.bids_dir)
     options = options_from(args, args.model or [DEFAULT_MODEL])
     if args.preprocess_only:

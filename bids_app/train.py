@@ -8,6 +8,7 @@ import pandas as pd
 
 from bids_app import selection
 from bids_app.batch import options_from
+from bids_app.demographics import phenotypes_from
 from bids_app.discovery import find_scans
 from bids_app.exits import Exit
 from bids_app.runner import CommandRunner, Stopped
@@ -21,8 +22,8 @@ logger = logging.getLogger(__name__)
 
 
 def run(args: Namespace) -> Exit:
-    phenotypes = Phenotypes(args.bids_dir, args.labels)
-    findings = selection.without_excluded(find_scans(args, phenotypes), args.exclude)
+    phenotypes = phenotypes_from(args)
+    findings = selection.without_excluded(find_scans(args, phenotypes), args.exclude, args.columns)
     check_output_folder(args.out_dir, args.bids_dir)
     action = _test if args.test_model else _fit_norms if args.method == "norms" else _train
     runner = CommandRunner(args, findings)
@@ -65,7 +66,7 @@ def _fit_norms(args: Namespace, runner: CommandRunner, phenotypes: Phenotypes) -
     from braingrade.training.control_norms import check_controls, controls_of, write_norms
 
     labelling, scans = selection.labelling(args), selection.scans_of(runner.findings)
-    controls = controls_of(scans, phenotypes, labelling.column, labelling.classes[0])
+    controls = controls_of(scans, phenotypes, labelling.column, labelling.values[0])
     check_controls(controls, args.model_out)
     runner.process(controls, args.out_dir, options_from(args, []))
     norms = write_norms(controls, args.out_dir, args.model_out)

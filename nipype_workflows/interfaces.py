@@ -75,7 +75,8 @@ class ScanStage(SimpleInterface):
     def _run_interface(self, runtime: Any) -> Any:
         given = self.inputs
         optional = given.age, given.sex, given.age_problem  # Undefined if they are not connected
-        scan = Scan(given.t1w, *(value if isdefined(value) else None for value in optional))
+        age, sex, age_problem = (value if isdefined(value) else None for value in optional)
+        scan = Scan(given.t1w, age, sex, age_problem)
         job = Job(scan, Path(given.out_dir), given.options)
         if not given.progress:
             prepare_output(job)
