@@ -1,5 +1,5 @@
-# docker build -t braingrade:0.1.0 .
-# docker build -t braingrade:0.1.0-cuda --build-arg COMPUTE=cuda .
+# docker build -t braingrade:0.2.0 .
+# docker build -t braingrade:0.2.0-cuda --build-arg COMPUTE=cuda .
 ARG BASE_IMAGE=debian:12.11-slim
 
 FROM ${BASE_IMAGE} AS python

@@ -14,7 +14,8 @@ from benchmarks.perturbations import moved
 from benchmarks.stability import results
 from braingrade import Options, Scan, process_scan
 from braingrade.participant import pipeline
-from braingrade.participant.job import Job, Progress
+from braingrade.participant.job import Job
+from braingrade.participant.progress import Progress
 from braingrade.runtime.tasks import available_cores, set_threads
 from recipes.arguments import arguments
 

@@ -6,7 +6,7 @@ import traceback
 from argparse import Namespace
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
@@ -14,11 +14,17 @@ from bids_app.demographics import gaps_summary
 from bids_app.discovery import Finding
 from bids_app.display import progress
 from bids_app.exits import Exit
+from bids_app.interrupts import stop_if_interrupted
+from bids_app.planning import as_planned, count_results, plan_all, refuse_losses
 from bids_app.resources import plan_workers
 from braingrade.derivatives.dataset import start_dataset
 from braingrade.imaging.verdict import Verdict
-from braingrade.participant.job import Job, Options, Outcome
+from braingrade.participant.conflicts import norms_warning
+from braingrade.participant.job import Job, Options
+from braingrade.participant.plan import Plan
+from braingrade.participant.progress import Outcome
 from braingrade.runtime.errors import NothingSelectedError, SettingsError
+from braingrade.runtime.files import is_out_of_space
 from braingrade.runtime.tasks import Task, run_tasks
 
 logger = logging.getLogger(__name__)
@@ -33,33 +39,16 @@ def options_from(args: Namespace, models: Sequence[str]) -> Options:
     """The resolved options. Anything wrong with them is refused here, before any computing."""
     if args.segmentation and not args.segmentation.is_dir():
         raise SettingsError(f"--segmentation {args.segmentation} is not a folder.")
-    if args.norms:
-        from braingrade.segmentation.norms import load_norms
-
-        load_norms(args.norms)
     if args.device.startswith("cuda"):
         from braingrade.runtime.devices import choose_device
 
         choose_device(args.device)
-    prevalence = 0.5 if args.prevalence is None else args.prevalence
-    chosen = (args.preproc, prevalence, args.segmentation, args.norms, args.device)
+    chosen = (args.preproc, args.prevalence, args.segmentation, args.norms, args.device)
     exports = (tuple(args.output_spaces or ()), tuple(args.atlas or ()))
-    return Options(tuple(models), *chosen, *exports).resolve()
-
-
-def print_plan(findings: Sequence[Finding]) -> Exit:
-    import pandas as pd
-
-    from braingrade.derivatives.tables import table_text
-
-    rows = [
-        (f.source, f.scan and f.scan.age, f.action, f.scan.age_problem if f.scan else f.reason)
-        for f in findings
-    ]
-    table = pd.DataFrame(rows, columns=["source", "age", "action", "reason"]).astype({"age": float})
-    print(table_text(table.assign(sex=[f.scan and f.scan.sex for f in findings])), end="")
-    logger.info("%s", gaps_summary(findings))
-    return Exit.DONE if any(finding.scan for finding in findings) else Exit.NOTHING_SELECTED
+    options = Options(tuple(models), *chosen, *exports, replace=args.replace).resolve()
+    if warning := norms_warning(options):
+        logger.warning("%s", warning)
+    return options
 
 
 def process_all(args: Namespace, findings: Sequence[Finding], options: Options) -> Exit:
@@ -72,23 +61,31 @@ def process_all(args: Namespace, findings: Sequence[Finding], options: Options) 
     jobs = [Job(finding.scan, args.out_dir, options) for finding in findings if finding.scan]
     if not jobs and not problems:
         raise NothingSelectedError(f"No T1-weighted scan in {args.bids_dir} matches the selection.")
+    plans = plan_all(findings, args.out_dir, options)
+    refuse_losses(plans, args.out_dir, options)
     start_dataset(args.out_dir, args.bids_dir)
     if options.output_spaces or options.atlases:
         from braingrade.participant.stages.export import prepare_exports
 
         prepare_exports(options, args.out_dir)
     tasks = [Task(job.scan.source, partial(_process, job, args.work_dir)) for job in jobs]
+    # ANTs does not answer Ctrl-C, so it runs in a process that can be killed.
+    isolated = any(plan.has_work and plan.choices.recipe == "ants" for plan in plans.values())
+    workers, done = replace(plan_workers(args, len(tasks)), isolated=isolated), []
     with progress("Scans", len(tasks)) as advance:
-        for number, (task, result) in enumerate(
-            run_tasks(tasks, plan_workers(args, len(tasks))), 1
-        ):
+        for number, (task, result) in enumerate(run_tasks(tasks, workers), 1):
+            stop_if_interrupted()
+            if isinstance(result, Outcome) and result.plan:
+                done.append(result.plan)
+                _name_damage(task.name, result.plan)
             kind, text, problem = _describe(result, args.verbose)
             counts[kind] += 1
             if problem:
                 problems.append((task.name, problem))
             logger.info("[%d/%d] %s: %s", number, len(tasks), Path(task.name).name, text)
             advance(1)
-    logger.info("%s", gaps_summary(findings))
+    logger.info("%s", gaps_summary(as_planned(plans)))
+    logger.info("Results: %s.", count_results(done))
     _summarise(counts, problems, time.monotonic() - start)
     return Exit.CRASH if counts["crashed"] else Exit.SOME_FAILED if problems else Exit.DONE
 
@@ -100,8 +97,19 @@ def _process(job: Job, work_dir: Path | None) -> Outcome | Crash:
         return run_scan_wf(job, work_dir)
     except SettingsError as error:
         return Outcome(job.scan, Verdict(failures=[str(error)]), [], computed=False)
-    except Exception:
+    except Exception as error:
+        if is_out_of_space(error):  # every other scan would fail too
+            raise
         return Crash(traceback.format_exc())
+
+
+def _name_damage(source: str, plan: Plan) -> None:
+    if plan.damaged:
+        logger.warning(
+            "%s: damaged or missing: %s. What belongs to this run was made again.",
+            source,
+            ", ".join(plan.damaged),
+        )
 
 
 def _describe(result: Outcome | Crash, verbose: bool) -> tuple[str, str, str | None]:
@@ -113,11 +121,12 @@ def _describe(result: Outcome | Crash, verbose: bool) -> tuple[str, str, str | N
             result.details if verbose else result.details.strip().split("\n")[-1].strip(),
         )
     if result.verdict.failures:
-        return "failed", "failed", "; ".join(result.verdict.failures)
+        kept = "" if result.plan else " (any earlier results stay as they were)"
+        return "failed", "failed", "; ".join(result.verdict.failures) + kept
     answers = [
         f"{row['model']} gives no probability ({row['notes']})"
         if row["probability"] is None
-        else f"{row['model']} {row['probability']:.2f}"
+        else f"{row['model']} {row['probability']:.2f}{' (outdated)' if row['outdated'] else ''}"
         for row in result.predictions
     ]
     text = ", ".join([f"QC {result.verdict.status}", *answers])

@@ -67,7 +67,10 @@ def _kind(action: argparse.Action) -> dict[str, Any]:
         return {"type": "Number", "integer": True}
     if action.type in (float, command_line.amount, command_line.age):
         return {"type": "Number"}
-    is_file = action.type is command_line.path and action.dest not in MADE_BY_US
+    is_file = (
+        action.type in (command_line.path, command_line.norms_file)
+        and action.dest not in MADE_BY_US
+    )
     return {"type": "File" if is_file else "String"}
 
 

@@ -10,7 +10,8 @@ from bids_app.discovery import check_dataset, find_scans, listed_scans
 from bids_app.exits import Exit
 from braingrade.cohort.phenotypes import Phenotypes
 from braingrade.cohort.scan import Scan
-from braingrade.derivatives.names import GROUP
+from braingrade.derivatives.names import GROUP, RATINGS
+from braingrade.derivatives.ratings import reject
 from braingrade.group.results import finished_scans
 from braingrade.group.summarise import GroupOptions, summarise_group
 from braingrade.runtime.errors import NothingSelectedError
@@ -36,6 +37,9 @@ def run(args: Namespace) -> Exit:
         args.nprocs,
     )
     count = len(summarise_group(phenotypes, args.out_dir, options)["qc"])
+    if excluded:
+        reject(args.out_dir, excluded, "given to --exclude")
+        logger.info("The exclusions last until you remove them from %s.", args.out_dir / RATINGS)
     logger.info("%d scans are summed up in %s.", count, args.out_dir / GROUP / "report.html")
     return Exit.DONE
 

@@ -7,6 +7,7 @@ from concurrent.futures import BrokenExecutor
 from importlib import import_module
 
 from bids_app.exits import Exit, NotBidsError
+from bids_app.interrupts import interruptible
 from bids_app.parser import parse
 from braingrade.runtime.errors import BraingradeError, NothingSelectedError
 
@@ -16,10 +17,12 @@ logger = logging.getLogger(__name__)
 def main(argv: Sequence[str] | None = None) -> int:
     args = parse(argv)
     from bids_app.display import start_logging
+    from braingrade.runtime.files import is_out_of_space
 
     start_logging(args.verbose)
     try:
-        return int(import_module(f"bids_app.{args.level}").run(args))
+        with interruptible():
+            return int(import_module(f"bids_app.{args.level}").run(args))
     except BraingradeError as error:
         logger.error("%s", error, exc_info=args.verbose)
         codes = {NotBidsError: Exit.NOT_BIDS, NothingSelectedError: Exit.NOTHING_SELECTED}
@@ -33,6 +36,9 @@ def main(argv: Sequence[str] | None = None) -> int:
         )
         return Exit.CRASH
     except Exception as error:
+        if is_out_of_space(error):
+            logger.error("The disk is full (%s). Make room, and run the same command again.", error)
+            return Exit.CRASH
         logger.error("%s", error, exc_info=args.verbose or not isinstance(error, OSError))
         return Exit.CRASH
 

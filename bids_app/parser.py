@@ -15,6 +15,7 @@ from braingrade.cohort.image_names import is_image
 from braingrade.cohort.scan import Scan
 from braingrade.methods.registry import DEFAULT_METHOD, METHODS
 from braingrade.runtime.errors import TableError
+from braingrade.segmentation.shipped import BUNDLED_NORMS
 
 # The options that belong to some levels only; elsewhere they would be ignored silently.
 OPTIONS_OF = {
@@ -176,7 +177,12 @@ def _add_processing(add: Add) -> None:
         metavar="DIR",
         help="AssemblyNet or SLANT labels for the tables",
     )
-    add("--norms", type=path, metavar="FILE", help="for volume_z, from train --method norms")
+    add(
+        "--norms",
+        type=norms_file,
+        metavar="FILE",
+        help="for volume_z: from train --method norms, or bundled",
+    )
 
 
 def _add_training(add: Add) -> None:
@@ -236,6 +242,10 @@ def _label(prefix: str) -> Callable[[str], str]:
 
 def path(text: str) -> Path:
     return Path(text).expanduser().absolute()
+
+
+def norms_file(text: str) -> Path:
+    return BUNDLED_NORMS if text == "bundled" else path(text)
 
 
 def count(text: str) -> int:

@@ -5,11 +5,12 @@ from argparse import Namespace
 from collections.abc import Sequence
 from functools import partial
 
-from bids_app.batch import options_from, print_plan, process_all
+from bids_app.batch import options_from, process_all
 from bids_app.demographics import phenotypes_from
 from bids_app.discovery import Finding, find_scans
 from bids_app.display import progress
 from bids_app.exits import Exit
+from bids_app.planning import print_plan
 from bids_app.resources import plan_workers
 from braingrade.derivatives.dataset import check_output_folder
 from braingrade.methods.bundles import DEFAULT_MODEL
@@ -28,7 +29,7 @@ def run(args: Namespace) -> Exit:
     if args.preprocess_only:
         options = options.without_models()
     if args.dry_run:
-        return print_plan(findings)
+        return print_plan(findings, args.out_dir, options)
     return (_write_reports if args.reports_only else process_all)(args, findings, options)
 
 

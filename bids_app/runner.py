@@ -2,17 +2,18 @@
 
 import logging
 import shutil
-import tempfile
+import uuid
 from argparse import Namespace
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from bids_app import selection
-from bids_app.batch import print_plan, process_all
+from bids_app.batch import process_all
 from bids_app.discovery import Finding
 from bids_app.display import progress
 from bids_app.exits import Exit
+from bids_app.planning import print_plan
 from bids_app.resources import plan_workers
 from braingrade.cohort.scan import Scan
 from braingrade.participant.job import Options
@@ -34,7 +35,7 @@ class CommandRunner:
     def process(self, scans: Sequence[Scan], out_dir: Path, options: Options) -> None:
         findings = selection.only(self.findings, set(scans))
         if self.args.dry_run:
-            self.exit_code = print_plan(findings)
+            self.exit_code = print_plan(findings, out_dir, options)
             raise Stopped
         self.exit_code = process_all(self.args, findings, options)
         if self.exit_code == Exit.CRASH:
@@ -48,7 +49,8 @@ class CommandRunner:
         costs = {task.name: task.cost for task in tasks}
         workflow = init_train_wf(tasks=tasks, on_cluster=bool(args.plugin))
         # Kept after a failure, since it holds the logs of cluster jobs.
-        folder = Path(tempfile.mkdtemp(prefix="nipype-", dir=work))
+        folder = work / f"nipype-{uuid.uuid4().hex[:8]}"
+        folder.mkdir(parents=True)
         with progress("Training", sum(costs.values())) as advance:
 
             def on_done(name: str) -> None:

@@ -66,7 +66,7 @@ def scans_of(findings: Sequence[Finding]) -> list[Scan]:
 
 
 def only(findings: Sequence[Finding], scans: Collection[Scan]) -> list[Finding]:
-    outside = "not in the chosen classes"
+    outside = "not in the chosen classes, or rejected in ratings.tsv"
     return [
         f if not f.scan or f.scan in scans else Finding(f.source, "skip", outside) for f in findings
     ]

@@ -14,7 +14,9 @@ from bids_app.exits import Exit
 from bids_app.runner import CommandRunner, Stopped
 from braingrade.cohort.phenotypes import Phenotypes
 from braingrade.derivatives.dataset import check_output_folder
+from braingrade.derivatives.ratings import rejected
 from braingrade.methods.bundles import open_bundle
+from braingrade.participant.choices import as_recorded
 from braingrade.reports.numbers import interval
 from braingrade.training.config import load_config
 
@@ -67,7 +69,9 @@ def _fit_norms(args: Namespace, runner: CommandRunner, phenotypes: Phenotypes) -
 
     labelling, scans = selection.labelling(args), selection.scans_of(runner.findings)
     controls = controls_of(scans, phenotypes, labelling.column, labelling.values[0])
-    check_controls(controls, args.model_out)
+    gone = rejected(args.out_dir, controls)
+    controls = [scan for scan in controls if scan.source not in gone]
+    check_controls([as_recorded(scan, args.out_dir) for scan in controls], args.model_out)
     runner.process(controls, args.out_dir, options_from(args, []))
     norms = write_norms(controls, args.out_dir, args.model_out)
     logger.info("Use these norms with --norms %s.", norms)

@@ -1,8 +1,9 @@
 """Run Nipype workflows with logging silenced, in local workers or on a cluster."""
 
+import contextlib
 import logging
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -20,6 +21,29 @@ SUBMISSION_OPTIONS = {
     "LSF": "bsub_args",
 }
 MAX_CLUSTER_JOBS = 100
+_raised: list[BaseException] = []
+
+
+@contextlib.contextmanager
+def remembering_errors() -> Iterator[None]:
+    """Within an interface, whose errors Nipype turns into text."""
+    try:
+        yield
+    except BaseException as error:
+        _raised.append(error)
+        raise
+
+
+@contextlib.contextmanager
+def original_errors() -> Iterator[None]:
+    """Around a run in this process, so that a full disk or Ctrl-C can be told from a crash."""
+    _raised.clear()
+    try:
+        yield
+    except Exception:
+        if _raised:
+            raise _raised.pop() from None
+        raise
 
 
 def configure(workflow: Workflow, work_dir: Path) -> None:
@@ -75,7 +99,8 @@ def _run_node(node: Any) -> None:
     _silence()
     before = Path.cwd()
     try:
-        node.run()
+        with original_errors():
+            node.run()
     finally:
         os.chdir(before)
 

@@ -20,9 +20,11 @@ from nipype.interfaces.base import (
 
 from braingrade.cohort.scan import Scan
 from braingrade.participant.claim import claimed
-from braingrade.participant.job import Job, Options, Progress
-from braingrade.participant.pipeline import STAGES, prepare_output
+from braingrade.participant.job import Job, Options
+from braingrade.participant.pipeline import STAGES, begin_scan, drafting, prepare_output
+from braingrade.participant.progress import Progress
 from braingrade.runtime.tasks import available_cores, set_threads
+from nipype_workflows.engine import remembering_errors
 
 # The outputs of which a scan has one, by their names in ScanFiles.
 SCAN_FILES = {
@@ -51,6 +53,7 @@ class _StageInputs(BaseInterfaceInputSpec):
     age = traits.Either(None, traits.Float, usedefault=True, desc="in years")
     sex = traits.Enum(None, "F", "M", usedefault=True)
     age_problem = traits.Either(None, traits.Str, usedefault=True, desc="why an age is unusable")
+    supplied = traits.List(traits.Str, desc="which of age and sex an option gave")
     out_dir = Directory(mandatory=True, desc="the derivatives dataset")
     options = traits.Instance(Options, mandatory=True, nohash=True, desc="resolved options")
     progress = File(exists=True, desc="what the stage before wrote; none for the first")
@@ -60,13 +63,16 @@ _StageOutputs = type(
     "_StageOutputs",
     (TraitedSpec,),
     {"progress": File(exists=True, desc="the verdict so far, as JSON"), "__module__": __name__}
-    | {name: File(exists=True, desc=text) for name, text in SCAN_FILES.items()}
-    | {name: traits.List(File(exists=True), desc=text) for name, text in MODEL_FILES.items()},
+    | {name: File(desc=text) for name, text in SCAN_FILES.items()}
+    | {name: traits.List(File(), desc=text) for name, text in MODEL_FILES.items()},
 )
 
 
 class ScanStage(SimpleInterface):
-    """Run one stage, and give the scan's files that exist after it. A failed scan lacks most."""
+    """Run one stage, and give the scan's files that exist after it. A failed scan lacks most.
+
+    They lie in the scan's draft until the last stage moves them into the dataset.
+    """
 
     input_spec = _StageInputs
     output_spec = _StageOutputs
@@ -76,16 +82,21 @@ class ScanStage(SimpleInterface):
         given = self.inputs
         optional = given.age, given.sex, given.age_problem  # Undefined if they are not connected
         age, sex, age_problem = (value if isdefined(value) else None for value in optional)
-        scan = Scan(given.t1w, age, sex, age_problem)
+        scan = Scan(given.t1w, age, sex, age_problem, tuple(given.supplied or ()))
         job = Job(scan, Path(given.out_dir), given.options)
-        if not given.progress:
-            prepare_output(job)
-        before = read_progress(given.progress) if given.progress else Progress()
-        with claimed(job):
-            after = STAGES[given.stage](job, before)
+        with remembering_errors():
+            if not given.progress:
+                prepare_output(job)
+            with claimed(job.files):
+                before = read_progress(given.progress) if given.progress else begin_scan(job)
+                drafted = drafting(job, before)
+                after = STAGES[given.stage](drafted, before)
         progress = Path(runtime.cwd, "progress.json")
         progress.write_bytes(msgspec.json.encode(after))
-        self._results = {"progress": str(progress), **_existing_files(job)}
+        self._results = {
+            "progress": str(progress),
+            **_existing_files(drafted if drafted.files.folder.exists() else job),
+        }
         return runtime
 
 
@@ -131,6 +142,7 @@ class TrainingTask(SimpleInterface):
     def _run_interface(self, runtime: Any) -> Any:
         if self.inputs.on_cluster:
             set_threads(available_cores())
-        self.inputs.call()
+        with remembering_errors():
+            self.inputs.call()
         self._results["done"] = True
         return runtime

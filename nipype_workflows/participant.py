@@ -6,12 +6,13 @@ from pathlib import Path
 from nipype import IdentityInterface, Node, Workflow
 
 from braingrade.participant.claim import claimed_work_folder
-from braingrade.participant.job import Job, Options, Outcome
+from braingrade.participant.job import Job, Options
 from braingrade.participant.pipeline import STAGES
-from nipype_workflows.engine import configure
+from braingrade.participant.progress import Outcome
+from nipype_workflows.engine import configure, original_errors
 from nipype_workflows.interfaces import MODEL_FILES, SCAN_FILES, ScanStage, read_progress
 
-INPUTS = ["t1w", "age", "sex", "age_problem"]
+INPUTS = ["t1w", "age", "sex", "age_problem", "supplied"]
 OUTPUTS = [*SCAN_FILES, *MODEL_FILES]
 
 
@@ -40,9 +41,14 @@ def run_scan_wf(job: Job, work_dir: Path | None) -> Outcome:
     """Run one scan in a folder of its own, which is removed afterwards."""
     workflow, scan = init_scan_wf(out_dir=job.out_dir, options=job.options), job.scan
     workflow.inputs.inputnode.trait_set(
-        t1w=str(scan.path), age=scan.age, sex=scan.sex, age_problem=scan.age_problem
+        t1w=str(scan.path),
+        age=scan.age,
+        sex=scan.sex,
+        age_problem=scan.age_problem,
+        supplied=list(scan.supplied),
     )
-    with claimed_work_folder(job, work_dir) as folder:
+    with claimed_work_folder(job.files, work_dir) as folder, original_errors():
         configure(workflow, folder)
         nodes = {node.name: node for node in workflow.run(plugin="Linear")}
-        return read_progress(nodes[[*STAGES][-1]].result.outputs.progress).outcome(scan)
+        progress = read_progress(nodes[[*STAGES][-1]].result.outputs.progress)
+    return progress.outcome(progress.plan.choices.applied_to(job).scan)

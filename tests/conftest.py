@@ -9,7 +9,7 @@ from hypothesis import settings
 from braingrade.simulation import SimulatedPerson, simulate_head
 from tests.helpers import BOTH_MODELS, anat, command, dataset, require, save
 
-pytest_plugins = ["tests.released", "tests.slabs"]
+pytest_plugins = ["tests.released", "tests.reruns", "tests.slabs"]
 
 settings.register_profile("quick", max_examples=40, derandomize=True, deadline=None, database=None)
 settings.load_profile("quick")

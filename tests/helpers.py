@@ -74,7 +74,7 @@ def voxels(path):
 
 
 def table(path, index=None):
-    text = {"in_training": str, "notes": str}
+    text = {"in_training": str, "notes": str, "version": str, "outdated": str}
     return pd.read_csv(path, sep="\t", index_col=index, dtype=text, na_values="n/a")
 
 

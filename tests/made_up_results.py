@@ -24,6 +24,7 @@ PREPROCESSING = COMMON | {
 }
 SEGMENTATION = COMMON | {"Segmenter": "s" * 64, "TemplateVolumesMm3": [], "ShownWhole": [],
                          "NativeScale": 1, "GivenSha256": None}  # fmt: skip
+VOLUMES = {"Sources": [], "CavityVolumeMm3": None, "NormsSha256": "", "Age": None, "Sex": None}
 MODEL = COMMON | {
     "Method": "grading",
     "Classes": ["CN", "AD"],
@@ -67,6 +68,7 @@ class Results:
             "seg-braincolor_morph.tsv",
             names.assign(volume_mm3=volumes, volume_pct_icc=shares, volume_z=np.nan),
         )
+        write("seg-braincolor_morph.json", VOLUMES)
         write(f"{MNI}_seg-braincolor_dseg.json", SEGMENTATION)
         write(f"{MNI}_desc-preproc_T1w.json", PREPROCESSING | {"SourceDataset": dataset})
         for name, model in zip(rows["model"], models, strict=True):

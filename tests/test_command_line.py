@@ -250,7 +250,8 @@ def folder_of(tmp_path, *names):
 def test_one_image_takes_its_age_and_sex_from_options(run, tmp_path):
     root = folder_of(tmp_path, "scan.nii.gz", "other.nii")
     code, text, errors = run(root / "scan.nii.gz", "--dry-run", "--age", "82,5", "--sex", "female")
-    assert (code, text.splitlines()[1:]) == (0, ["scan.nii.gz\t82.5\tprocess\tn/a\tF"])
+    [row] = text.splitlines()[1:]
+    assert (code, row.split("\t")[:5]) == (0, ["scan.nii.gz", "82.5", "process", "n/a", "F"])
     assert "0 without an age and 0 without a sex" in errors
     assert "Of 2 scans, 2 without an age and 2 without a sex" in run(root, "--dry-run")[2]
 

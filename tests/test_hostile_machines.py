@@ -1,9 +1,7 @@
 """Other jobs, kills, full disks and locked-down accounts."""
 
-import json
 import os
 import resource
-import shutil
 import signal
 import subprocess
 import time
@@ -12,10 +10,9 @@ from argparse import Namespace
 import psutil
 import pytest
 
-import braingrade
 from bids_app import resources
 from braingrade.runtime.tasks import available_cores
-from tests.helpers import BOTH_MODELS, ROOT, anat, command, contents, dataset, executable, started
+from tests.helpers import BOTH_MODELS, MNI, ROOT, anat, contents, executable, started
 
 ONE = ("participant", "--participant-label", "left")
 
@@ -33,37 +30,49 @@ def test_two_jobs_on_one_scan_leave_what_one_job_with_both_models_does(bids, out
     assert list((tmp_path / "work").iterdir()) == []
 
 
-@pytest.mark.slow
-def test_another_datasets_scan_of_the_same_name_replaces_nothing(bids, copy, tmp_path):
-    other = dataset(tmp_path / "other")
-    (other / "dataset_description.json").write_text('{"Name": "Another", "BIDSVersion": "1.10.0"}')
-    anat(other, "left").parent.mkdir(parents=True)
-    shutil.copy(anat(bids, "healthy"), anat(other, "left"))
-    before, result = own(copy), command("braingrade", other, copy, "participant")
-    assert (result.returncode, "from the dataset 'Simulated'" in result.stderr) == (65, True)
-    assert own(copy) == before
-    links = json.loads((copy / "dataset_description.json").read_text())["DatasetLinks"]
-    assert links == {"Simulated": bids.as_uri(), "Another": other.as_uri()}
+def wait_for(job, folder, pattern):
+    while not list(folder.glob(pattern)):
+        assert job.poll() is None
+        time.sleep(0.02)
 
 
 @pytest.mark.slow
-def test_after_a_full_disk_and_a_kill_a_rerun_does_only_the_rest(bids, out, tmp_path):
+def test_a_full_disk_stops_the_batch(bids, tmp_path):
     def little_room():
         signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
         resource.setrlimit(resource.RLIMIT_FSIZE, (2**20, 2**20))
 
-    line = bids, tmp_path, *ONE, *BOTH_MODELS
-    assert started(*line, preexec_fn=little_room).wait() == 70
-    assert not [name for name in contents(tmp_path) if "preproc" in name or "qc" in name]
-    job, preproc = started(*line), "sub-left/anat/*desc-preproc_T1w.json"
-    while not list(tmp_path.glob(preproc)):
-        assert job.poll() is None
-        time.sleep(0.02)
+    line = bids, tmp_path, *ONE, "reordered", "--nprocs", 1
+    job = started(*line, preexec_fn=little_room, stderr=subprocess.PIPE)
+    assert (b"The disk is full" in job.communicate()[1], job.returncode) == (True, 70)
+    assert [name for name in contents(tmp_path) if name.startswith("sub-")] == []
+    assert not (tmp_path / "sub-reordered").exists()
+
+
+@pytest.mark.slow
+def test_what_a_kill_leaves_is_open_to_colleagues_and_goes_with_the_next_run(bids, out, tmp_path):
+    job = started(*(line := (bids, tmp_path, *ONE, *BOTH_MODELS)), umask=0o002)
+    wait_for(job, tmp_path, "sub-left/anat/.*.draft/*desc-preproc_T1w.json")
     job.kill()
-    written = next(tmp_path.glob(preproc)).stat().st_mtime_ns
+    job.wait()
+    folders = [path for path in tmp_path.glob("sub-left/anat/*") if path.is_dir()]
+    assert [path.stat().st_mode & 0o777 for path in folders] == [0o775, 0o775]
     assert started(*line).wait() == 0
     assert own(tmp_path) == own(out)
-    assert next(tmp_path.glob(preproc)).stat().st_mtime_ns == written
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("recipe", ["fast", "ants"])
+def test_ctrl_c_with_one_worker_ends_the_batch_and_leaves_what_was_there(bids, copy, recipe):
+    anat(copy, "left", f"{MNI}_desc-coverage_mask.nii.gz").unlink()  # so that there is work
+    before = {name: value for name, value in contents(copy).items() if "/." not in name}
+    line = bids, copy, *ONE, "reordered", "--nprocs", 1, "--preproc", recipe
+    job = started(*line, stderr=subprocess.PIPE)
+    wait_for(job, copy, "sub-left/anat/.*.draft")
+    job.send_signal(signal.SIGINT)
+    said = job.communicate()[1]
+    assert (job.returncode, b"crashed" in said, b"reordered" in said) == (130, False, False)
+    assert {name: value for name, value in contents(copy).items() if "/." not in name} == before
 
 
 @pytest.mark.slow
@@ -71,9 +80,7 @@ def test_a_killed_worker_ends_the_command(bids, tmp_path):
     job = started(
         bids, tmp_path, "participant", "--nprocs", 2, "--mem-gb", 8, stderr=subprocess.PIPE
     )
-    while not list(tmp_path.glob("sub-*/anat/.work*")):
-        assert job.poll() is None
-        time.sleep(0.02)
+    wait_for(job, tmp_path, "sub-*/anat/.work*")
     next(p for p in psutil.Process(job.pid).children() if "spawn_main" in str(p.cmdline())).kill()
     assert b"A worker was killed" in job.communicate(timeout=30)[1]
     assert job.returncode == 70
@@ -132,12 +139,3 @@ def test_memory_follows_slurm_and_the_jobs_own_cgroup(tmp_path, monkeypatch):
     monkeypatch.setenv("SLURM_CPUS_PER_TASK", "1")
     monkeypatch.setenv("SLURM_MEM_PER_CPU", "7000")
     assert workers() == 2
-
-
-@pytest.mark.slow
-def test_a_changed_version_redoes_the_scan(bids, copy, monkeypatch):
-    scan = braingrade.Scan(anat(bids, "left"), 70, "F")
-    assert not braingrade.process_scan(scan, copy).computed
-    monkeypatch.setattr("braingrade.participant.stages.preprocess.__version__", "99")
-    rows = braingrade.process_scan(scan, copy).predictions
-    assert [row["model"] for row in rows] == ["oasis1grading"]  # the other model's is outdated

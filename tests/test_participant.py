@@ -15,6 +15,7 @@ from tests.helpers import (
     MNI,
     anat,
     command,
+    contents,
     qc,
     save,
     table,
@@ -160,18 +161,6 @@ def test_a_changed_age_or_prevalence_redoes_only_the_prediction(bids, out, copy)
     assert times(copy)[preproc] == before[preproc]
 
 
-def test_results_of_an_input_that_went_bad_are_removed(bids, copy, tmp_path):
-    path = anat(tmp_path / "in", "left")
-    path.parent.mkdir(parents=True)
-    shutil.copy(anat(bids, "cut"), path)
-    neighbour = anat(copy, "left", "run-2_qc.json")
-    neighbour.write_text("{}")
-    braingrade.process_scan(braingrade.Scan(path), copy)
-    left = {path.name.removeprefix("sub-left_") for path in neighbour.parent.iterdir()}
-    assert left == {"qc.json", "predictions.tsv", "predictions.json", "run-2_qc.json"}
-    assert table(anat(copy, "left", "predictions.tsv"))["probability"].isna().all()
-
-
 @pytest.mark.slow
 @pytest.mark.parametrize(
     "name", ["native_structures_sub-left_T1w.nii.gz", "sub-left_T1w_seg.nii.gz"]
@@ -202,7 +191,7 @@ def test_given_labels_with_swapped_sides_are_refused_and_destroy_nothing(bids, o
     options = braingrade.Options(segmentation=tmp_path / "given")
     verdict = braingrade.process_scan(braingrade.Scan(anat(bids, "left")), copy, options).verdict
     assert "do not line up" in verdict.failures[0]
-    assert table(anat(copy, "left", "predictions.tsv"))["probability"].isna().all()
+    assert contents(copy) == contents(out)
     assert not braingrade.process_scan(braingrade.Scan(anat(bids, "left"), 70, "F"), copy).computed
 
 

@@ -124,5 +124,5 @@ def test_fine_voxels_become_about_one_millimetre_in_place(mm):
     assert result.grid.spacing == pytest.approx(1, abs=0.21)
     inner = (slice(3, -3),) * 3
     np.testing.assert_allclose(
-        result.data[inner], grid_points(result.grid)[inner][..., 0] + 5, atol=1e-3
+        result.data[inner], grid_points(result.grid)[inner][..., 0], atol=1e-3
     )

@@ -66,7 +66,10 @@ def test_a_verdicts_measures_stand_beside_its_other_fields(files, status, passed
     measures = {"RelativeNoise": 0.25, "CavityMl": None}
     record = QualityRecord(status, VERDICT["Reasons"], VERDICT["Source"], measures)
     record.write(files.qc)
-    assert json.loads(files.qc.read_text()) == VERDICT | {"Status": status}
+    assert json.loads(files.qc.read_text()) == VERDICT | {
+        "Status": status,
+        "BraingradeVersion": "0.1.0",
+    }
     assert (QualityRecord.required(files.qc), passed_qc(files)) == (record, passed)
 
 

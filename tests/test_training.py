@@ -6,6 +6,7 @@ import shutil
 import time
 from typing import Literal
 
+import nibabel as nib
 import numpy as np
 import pandas as pd
 import pytest
@@ -14,15 +15,20 @@ from sklearn.metrics import roc_auc_score
 
 import braingrade
 from braingrade.cohort.classes import sample_of
+from braingrade.derivatives.seen import trained_on
 from braingrade.imaging.geometry import WORKING_GRID
 from braingrade.methods.bundles import open_bundle, seal_bundle
-from braingrade.runtime.errors import CohortError, SettingsError
+from braingrade.runtime.errors import CohortError, ConflictError, SettingsError
 from braingrade.runtime.weights import load_tensors
 from braingrade.training.checks import confounds
+from braingrade.training.enrolment import enrol
+from braingrade.training.folds import Fold
 from tests.helpers import (
     MNI,
     anat,
     command,
+    contents,
+    save,
     started,
     table,
     validator_errors,
@@ -286,3 +292,60 @@ def test_patchnets_paper_recipe_shortened_starts_from_a_checkpoint(
     options = braingrade.Options(models=(tmp_path / "paper",))
     row = braingrade.process_scan(cohort[0].scan, tmp_path / "out", options).predictions[0]
     assert (row["in_training"], 0 < row["probability"] < 1) == ("true", True)
+
+
+def two_sessions(cohort, tmp_path):
+    """A later scan of everyone: the image of another person of their class, a little brighter."""
+    later = []
+    for item, twin in zip(cohort, cohort[2:] + cohort[:2], strict=True):
+        name = f"sub-{item.scan.participant}_ses-2_{MNI}_desc"
+        folder = tmp_path / f"later/sub-{item.scan.participant}/ses-2/anat"
+        image = nib.load(twin.scan.path)
+        path = save(folder / f"{name}-preproc_T1w.nii", 1.1 * image.get_fdata(), image.affine)
+        shutil.copy(twin.scan.coverage_path, folder / f"{name}-coverage_mask.nii")
+        later.append(dataclasses.replace(item, scan=braingrade.Scan(path, item.scan.age)))
+    return later
+
+
+@pytest.mark.usefixtures("few_steps")
+def test_without_folds_the_people_are_still_recorded_and_ratings_obeyed(
+    cohort, segmented_slabs, tmp_path
+):
+    out = shutil.copytree(segmented_slabs, tmp_path / "out")
+    ratings = "".join(f"{item.scan.source}\treject\n" for item in cohort[-2:])
+    (out / "ratings.tsv").write_text(f"source\trating\n{ratings}")
+    config = braingrade.load_config(preset="quick", folds=0, epochs=1)
+    bundle = braingrade.train(cohort, out, tmp_path / "m", config)
+    assert bundle.manifest.people == [11, 11]
+    later = two_sessions(cohort, tmp_path)
+    with pytest.raises(CohortError, match="Nothing to test"):
+        braingrade.evaluate_model(bundle.folder, later[:2], out)
+    assert {person for _, person in trained_on(out, [])} == set(PEOPLE[:-2])
+
+
+def test_another_model_of_the_same_name_does_not_overwrite_the_evaluation(cohort, home, tmp_path):
+    before, config = contents(home / "out"), braingrade.load_config(preset="quick", folds=2)
+    with pytest.raises(ConflictError, match="out-of-fold results of 24 of these scans"):
+        braingrade.train(cohort, home / "out", tmp_path / "mymodel", config)
+    assert contents(home / "out") == before
+
+
+def test_a_corrected_age_keeps_the_out_of_fold_probability(slabs, cohort, home, tmp_path):
+    out = shutil.copytree(home / "out", tmp_path / "out")
+    before = table(anat(out, "p00", "predictions.tsv"), "model").loc["mymodeloof", "probability"]
+    corrected = dataclasses.replace(cohort[0].scan, age=66, supplied=("age",))
+    braingrade.process_scan(corrected, out, braingrade.Options(models=()))
+    rows = braingrade.summarise_group(braingrade.Phenotypes(slabs), out)["predictions"]
+    row = rows.set_index(["participant_id", "model"]).loc["sub-p00", "mymodeloof"]
+    assert (row["probability"], row["outdated"]) == (before, "made with an age of 60")
+
+
+def test_folds_of_the_same_people_but_another_name_do_not_share_a_cache(
+    cohort, segmented_slabs, tmp_path
+):
+    study = enrol(cohort, segmented_slabs, tmp_path, braingrade.TrainingConfig(), "cpu")
+    first, second = (Fold.of(study, name, np.arange(20), np.arange(20, 24)) for name in "ab")
+    assert (first.seed("inner") != second.seed("inner"), first.folder != second.folder) == (
+        True,
+        True,
+    )

@@ -55,6 +55,28 @@ def test_the_group_level_sums_up_a_released_folder_as_it_is(released, tmp_path):
     )
 
 
+def test_a_released_folder_is_upgraded_without_loss(released, tmp_path):
+    out = shutil.copytree(released.out, tmp_path / "out")
+    held_out = next(out.glob("sub-*/anat/*oldgradingoof_grades.tsv"))
+    people = [held_out.parents[1].name, released.unseen[0].parents[1].name]
+    before = {person: of_person(out, person, "predictions.tsv", "model") for person in people}
+    theirs = {name: sum_ for name, sum_ in contents(out).items() if "desc-old" in name}
+    result = command(
+        "braingrade", released.bids, out, "participant", "--participant-label", *people
+    )
+    assert (result.returncode, "kept as outdated" in result.stderr) == (0, True)
+    assert theirs.items() <= contents(out).items()
+    for person, then in before.items():
+        now = of_person(out, person, "predictions.tsv", "model")
+        assert now.loc[then.index, ["probability", "age"]].equals(then[["probability", "age"]])
+        assert set(now.loc[then.index, "outdated"]) == {"made by braingrade 0.1.0"}
+        assert now.loc["oasis1grading", "version"] == braingrade.__version__
+    assert command("braingrade", released.bids, out, "group").returncode == 0
+    metrics = table(out / "group/metrics.tsv", ["model", "by", "predictor", "metric"])
+    auc = metrics.sort_index().loc["oldgrading", "all", "model", "auc"].squeeze()
+    assert (auc["controls"], auc["patients"]) == (11, 11)
+
+
 def test_released_bundles_give_the_released_probabilities(released, tmp_path):
     tables, then, now = braingrade.Phenotypes(released.bids), [], []
     options = braingrade.Options(models=tuple(released.bundles.values()))

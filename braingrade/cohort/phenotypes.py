@@ -107,6 +107,11 @@ class Phenotypes:
                     f"The columns are: {', '.join(self.columns) or 'none, as there is no table'}."
                 )
 
+    def lists(self, scan: Scan) -> bool:
+        """Whether any table of everyone has a row for it."""
+        tables = filter(None, [self._tables.labels, *self._tables.shared])
+        return any(self._has_row(table, scan) for table in tables)
+
     def unlisted(self, scans: Iterable[Scan]) -> dict[Path, list[Scan]]:
         """The scans that a table of everyone lacks, most often because of a misspelt ID."""
         tables = [table for table in self._tables.shared if table.table.path.stem == "participants"]

@@ -1,9 +1,7 @@
 """What each column of our tables means."""
 
-AGE_CHANGED = "the age has changed: run this model again"
-ANSWER_COLUMNS = ("probability", "predicted", "classifier")  # blank once the age has changed
 PREDICTION_COLUMNS = ["model", "model_sha256", "probability", "predicted", "age", "in_training",
-                      "qc", "notes", "classifier"]  # fmt: skip
+                      "qc", "notes", "classifier", "prevalence", "version", "outdated"]  # fmt: skip
 _DESCRIPTIONS = {
     "index": "The structure's label in the segmentation.",
     "name": "The structure's BrainCOLOR name.",
@@ -26,12 +24,17 @@ _DESCRIPTIONS = {
     "model_sha256": "Checksum of the bundle's model.json, which holds those of its weights.",
     "probability": "Calibrated probability of the model's second class. For research use only.",
     "predicted": "The second class if the probability is above 0.5, else the first.",
-    "age": "Age at the scan.",
+    "age": "The age at the scan that the result was made with.",
     "in_training": "true: the model was trained on this image. false: an out-of-fold result. "
     "unknown: the bundle cannot tell whether it saw this person.",
     "qc": "The scan's quality verdict: pass, warn or fail.",
     "notes": "Why there is no probability, or what qualifies it.",
     "classifier": "Which of the model's classifiers answered: with_age or without_age.",
+    "prevalence": "The share of the second class that the probability assumes.",
+    "version": "The version of braingrade that made the result.",
+    "outdated": "Why the result no longer follows from the scan's other files; n/a if it does.",
+    "norms_sha256": "Checksum of the norms behind volume_z.",
+    "other_version": "The version of braingrade that made the second model's result.",
     "participant_id": "The participant.",
     "session_id": "The session.",
     "source": "The T1-weighted file, within its dataset.",
@@ -52,7 +55,7 @@ _DESCRIPTIONS = {
     "p_better": "One-sided Wilcoxon test that the variant beats the configured classifier.",
     "status": "The scan's quality verdict: pass, warn or fail.",
     "reasons": "Why the scan failed, or what its warnings are.",
-    "excluded": "Whether the scan was kept out of the analyses on request.",
+    "excluded": "Whether the scan was kept out of the analyses, by ratings.tsv or --exclude.",
     "measure": "What is compared or followed.",
     "mean_controls": "The mean over the people of the first class.",
     "mean_patients": "The mean over the people of the second class.",

@@ -1,5 +1,6 @@
 """The files at the top of the output folder."""
 
+import os
 import re
 from pathlib import Path
 
@@ -10,13 +11,18 @@ from braingrade.runtime.files import read_json, write_bytes, write_json
 NAME = "braingrade"
 NOT_YET_IN_BIDS = ["*_xfm.*", "*_statmap.*", "*_morph.*", "*_grades.*", "*_cells.*", "*_qc.json",
                    "*_predictions.*", "*.html", "group", "logs", "training",
-                   "transforms", "*_composites.*", "seg-*.txt"]  # fmt: skip
-README = """\
+                   "transforms", "*_composites.*", "seg-*.txt", "norms", "ratings.tsv"]  # fmt: skip
+FIRST_README = """\
 # braingrade derivatives
 
 Standardised images, segmentations, grading maps, structure tables and predictions from
 T1-weighted MRI. Each table's JSON sidecar explains its columns, and each scan's `_qc.json` says
 whether its results can be used. For research use only: braingrade is not a medical device.
+"""
+README = f"""\
+{FIRST_README}
+**The standardised images (`*_desc-preproc_T1w.nii.gz`) show faces**, unless the source was defaced.
+Remove or deface them before you share this folder. The pages show no face.
 """
 
 
@@ -57,11 +63,20 @@ def start_dataset(out_dir: Path, bids_dir: Path) -> None:
     }
     path, link = out_dir / "dataset_description.json", dataset_link(bids_dir)
     earlier = read_json(path)
-    links = earlier.get("DatasetLinks", {}) | {link: bids_dir.resolve().as_uri()}
+    # An absolute path would tell whoever gets this folder about the machine that made it.
+    links = {
+        name: f"sourcedata/{name}" if target.startswith("file:") else target
+        for name, target in earlier.get("DatasetLinks", {}).items()
+    }
+    if out_dir.resolve().is_relative_to(bids_dir.resolve()):
+        links[link] = os.path.relpath(bids_dir.resolve(), out_dir.resolve())
+    links.setdefault(link, f"sourcedata/{link}")
     write_json(path, earlier | description | {"DatasetLinks": links})
     ignore_new_names(out_dir)
-    if not any(out_dir.glob("README*")):
-        write_bytes(out_dir / "README.md", README.encode())
+    readme = out_dir / "README.md"
+    is_ours = readme.is_file() and readme.read_bytes() == FIRST_README.encode()
+    if is_ours or not any(out_dir.glob("README*")):
+        write_bytes(readme, README.encode())
 
 
 def ignore_new_names(out_dir: Path) -> None:

@@ -1,44 +1,26 @@
-"""Whether a stage's outputs are complete and current.
+"""Whether a stage's outputs are whole and current.
 
-A stage writes the sidecar of its first file last, with a hash of all that went into it.
+The sidecar of a stage's first file holds a hash of all that went into it.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
-from braingrade.derivatives.names import ScanFiles, sidecar
+from braingrade.derivatives.integrity import is_intact
+from braingrade.derivatives.names import sidecar
 from braingrade.derivatives.records import Stamp
 
 
-def is_current(outputs: Sequence[Path], input_hash: str) -> bool:
-    complete = all(path.exists() and sidecar(path).exists() for path in outputs)
-    return complete and Stamp.beside(outputs[0]) == Stamp(input_hash)
+def are_intact(outputs: Iterable[Path], *, thorough: bool = False) -> bool:
+    return all(is_intact(path, thorough=thorough) and is_intact(sidecar(path)) for path in outputs)
 
 
-def is_outdated(outputs: Sequence[Path], input_hash: str) -> bool:
-    """Whether they were finished, but from other inputs."""
-    return Stamp.beside(outputs[0]) not in (None, Stamp(input_hash))
+def is_current(outputs: Sequence[Path], input_hash: str | None, *, thorough: bool = True) -> bool:
+    stamp = Stamp.beside(outputs[0])
+    return bool(stamp and stamp.input_hash == input_hash) and are_intact(outputs, thorough=thorough)
 
 
-def discard(files: ScanFiles, outputs: Sequence[Path]) -> None:
-    """Remove outputs, after the verdict that rests on them."""
-    files.report.unlink(missing_ok=True)
-    for path in [files.predictions, files.qc, *outputs]:
+def discard(outputs: Iterable[Path]) -> None:
+    for path in outputs:
         sidecar(path).unlink(missing_ok=True)
         path.unlink(missing_ok=True)
-
-
-def discard_all_but(files: ScanFiles, kept: Sequence[Path]) -> None:
-    spared = {*kept, *map(sidecar, kept)}
-    if stale := [path for path in files.existing() if path not in spared]:
-        discard(files, stale)
-
-
-def discard_if_outdated(
-    files: ScanFiles, outputs: Sequence[Path], input_hash: str, upstream: Sequence[Path]
-) -> None:
-    """Remove what other inputs produced, with everything that was made from it."""
-    if is_outdated(outputs, input_hash):
-        # The record goes last: while it stands, a rerun after a kill still sees that it is stale.
-        discard_all_but(files, [*upstream, outputs[0]])
-        discard(files, outputs[:1])

@@ -11,8 +11,11 @@ import torch
 from isal import igzip
 from numpy.typing import NDArray
 
+from braingrade import __version__
+from braingrade.derivatives.integrity import GZIP_DAMAGE
 from braingrade.derivatives.names import sidecar
 from braingrade.imaging.geometry import WORKING_GRID, Affine
+from braingrade.runtime.errors import DamagedOutputError
 from braingrade.runtime.files import write_bytes, write_json
 
 
@@ -34,12 +37,15 @@ def write_image(
     image.header.set_xyzt_units("mm")
     # ISA-L is built for speed, unlike zlib; without a date, equal images are equal files.
     write_bytes(path, igzip.compress(image.to_bytes(), compresslevel=1, mtime=0))
-    write_json(sidecar(path), metadata)
+    write_json(sidecar(path), {**metadata, "BraingradeVersion": __version__})
 
 
 def read_working_array(path: Path) -> NDArray[Any]:
     """An image that :func:`write_image` wrote, read-only, in its stored type and memory order."""
-    content = igzip.decompress(path.read_bytes())
+    try:
+        content = igzip.decompress(path.read_bytes())
+    except GZIP_DAMAGE as error:
+        raise DamagedOutputError(path) from error
     stored = nib.Nifti1Image.from_stream(io.BytesIO(content)).dataobj
     return np.ndarray(stored.shape, stored.dtype, content, stored.offset, order="F")  # type: ignore[attr-defined]
 

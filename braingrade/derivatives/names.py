@@ -10,7 +10,8 @@ from braingrade.imaging.working_space import SPACE
 LABEL_SET = "braincolor"
 MNI = f"space-{SPACE}"
 SEG = f"seg-{LABEL_SET}"
-LOGS, GROUP, TRANSFORMS = "logs", "group", "transforms"
+LOGS, GROUP, NORMS, TRAINING, TRANSFORMS = "logs", "group", "norms", "training", "transforms"
+RATINGS = "ratings.tsv"
 
 
 def sidecar(path: Path) -> Path:
@@ -117,8 +118,6 @@ class ScanFiles:
         return [self.statmap(model), self.native_statmap(model)]
 
     def all_of_model(self, model: str) -> list[Path]:
-        """What exists of it, in any space and by any atlas. The map with its record comes last."""
+        """What exists of it, in any space and by any atlas."""
         own = re.compile(rf"_desc-{model}_(statmap|grades|cells)\.")
-        found = [path for path in self.existing() if own.search(path.name)]
-        last = self.statmap(model)
-        return [*(path for path in found if path not in (last, sidecar(last))), last]
+        return [path for path in self.existing() if own.search(path.name)]

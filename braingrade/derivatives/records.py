@@ -16,6 +16,7 @@ from braingrade.runtime.errors import DamagedOutputError
 from braingrade.runtime.files import read_json, write_json
 
 Recipe = Literal["fast", "ants"]
+FIRST_VERSION = "0.1.0"  # the only one whose records do not name it
 InTraining = Literal["true", "false", "unknown"]
 
 
@@ -70,6 +71,9 @@ class PreprocessingRecord(ScanRecord, frozen=True):
     source_fingerprint: str  # of the voxels
     quality: Verdict
     input_hash: str
+    braingrade_version: str = FIRST_VERSION
+    source_content_key: str | None = None  # of the voxels and geometry
+    source_file_key: str | None = None  # spares decoding a file that has not changed
 
     @staticmethod
     def output(files: ScanFiles) -> Path:
@@ -85,6 +89,7 @@ class SegmentationRecord(ScanRecord, frozen=True):
     quality: Verdict
     given_sha256: str | None  # of another program's labels
     input_hash: str
+    braingrade_version: str = FIRST_VERSION
 
     @staticmethod
     def output(files: ScanFiles) -> Path:
@@ -97,6 +102,10 @@ class VolumesRecord(ScanRecord, frozen=True):
     norms_sha256: str
     age: float | None
     sex: str | None
+    braingrade_version: str = FIRST_VERSION
+    bundled_norms: bool | None = None
+    age_problem: str | None = None
+    supplied: list[str] | None = None  # which of age and sex an option gave
 
     @staticmethod
     def output(files: ScanFiles) -> Path:
@@ -148,6 +157,9 @@ class ModelRecord(MapRecord, frozen=True):
     log_odds: float | None  # at a prevalence of 50%, which a rounded probability cannot give back
     model: ModelSummary
     input_hash: str
+    braingrade_version: str = FIRST_VERSION
+    age: float | msgspec.UnsetType | None = msgspec.UNSET
+    bundled: bool | None = None  # whether the model came with braingrade
 
     @classmethod
     def find(cls, files: ScanFiles, model: str) -> Self | None:
@@ -165,6 +177,14 @@ class ExportRecord(Record, frozen=True):
     classes: list[str]
     sources: list[str]
     input_hash: str
+    braingrade_version: str = FIRST_VERSION
+    map_sha256: str | None = None  # of the map in the working space that it was made from
+
+
+class EvaluationRecord(Record, frozen=True):
+    """Beside a training's table of cross-validated predictions."""
+
+    request_hash: str
 
 
 class QualityRecord(Record, frozen=True):
@@ -174,6 +194,7 @@ class QualityRecord(Record, frozen=True):
     reasons: list[str]
     source: str  # the scan's path within its dataset
     measures: dict[str, float | None]
+    braingrade_version: str = FIRST_VERSION
 
     @property
     def passed(self) -> bool:
@@ -182,7 +203,8 @@ class QualityRecord(Record, frozen=True):
     @classmethod
     def beside(cls, output: Path) -> Self | None:
         content = read_json(output)
-        fields = {name: content.pop(name, None) for name in ("Status", "Reasons", "Source")}
+        names = [each.encode_name for each in msgspec.structs.fields(cls)]
+        fields = {name: content.pop(name) for name in names if name in content}
         try:
             return msgspec.convert(fields | {"Measures": content}, cls)
         except msgspec.ValidationError:

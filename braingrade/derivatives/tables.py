@@ -7,11 +7,22 @@ from typing import Any
 
 import pandas as pd
 
+from braingrade import __version__
 from braingrade.derivatives.columns import COLUMNS
 from braingrade.derivatives.names import sidecar
 from braingrade.runtime.files import write_bytes, write_json
 
-_TEXT_COLUMNS = ("model", "model_sha256", "predicted", "in_training", "notes", "structures")
+_TEXT_COLUMNS = (
+    "model",
+    "model_sha256",
+    "predicted",
+    "in_training",
+    "notes",
+    "structures",
+    "version",
+    "outdated",
+    "participant_id",
+)
 _FORMULA = re.compile(r"[=+@]|-(?![\d.]+$)")
 
 
@@ -25,7 +36,12 @@ def table_text(table: pd.DataFrame) -> str:
 
 
 def write_table(path: Path, table: pd.DataFrame, metadata: Mapping[str, Any] | None = None) -> None:
-    write_json(sidecar(path), {name: COLUMNS[name] for name in table} | dict(metadata or {}))
+    write_json(
+        sidecar(path),
+        {name: COLUMNS[name] for name in table}
+        | dict(metadata or {})
+        | {"BraingradeVersion": __version__},
+    )
     write_bytes(path, table_text(table).encode())
 
 

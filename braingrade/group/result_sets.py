@@ -1,5 +1,6 @@
 """The usable scans of one version of a model or segmenter: the unit of every analysis."""
 
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -37,7 +38,12 @@ class ResultSet:
 
     @property
     def names(self) -> dict[str, str]:
-        return {"model": self.version.name, "model_sha256": self.version.sha256}
+        version = self.version
+        return {
+            "model": version.name,
+            "model_sha256": version.sha256,
+            "version": version.braingrade,
+        }
 
     @property
     def stored(self) -> ModelRecord:
@@ -106,5 +112,10 @@ def result_sets_of(
 
 
 def _names(versions: list[Version]) -> dict[Version, str]:
-    taken = [version.name for version in versions]
-    return {v: f"{v.name}v{v.sha256[:8]}" if taken.count(v.name) > 1 else v.name for v in versions}
+    names, checksums = Counter(v.name for v in versions), Counter(v.sha256 for v in versions)
+    found = {}
+    for version in versions:
+        release = version.braingrade.replace(".", "") if checksums[version.sha256] > 1 else ""
+        suffix = f"v{version.sha256[:8]}{release}" if names[version.name] > 1 else ""
+        found[version] = version.name + suffix
+    return found

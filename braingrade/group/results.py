@@ -1,8 +1,10 @@
 """Read what the participant level left, for every scan."""
 
+import logging
 import math
-from collections.abc import Sequence
-from dataclasses import dataclass, field
+import os
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -11,21 +13,26 @@ import pandas as pd
 
 from braingrade.cohort.calibration import Floats, probability
 from braingrade.cohort.scan import Scan
-from braingrade.derivatives.columns import AGE_CHANGED, ANSWER_COLUMNS
-from braingrade.derivatives.names import ScanFiles
+from braingrade.derivatives.integrity import is_intact
+from braingrade.derivatives.names import ScanFiles, sidecar
 from braingrade.derivatives.records import (
     ModelRecord,
     PreprocessingRecord,
     QualityRecord,
     SegmentationRecord,
+    VolumesRecord,
 )
 from braingrade.derivatives.tables import read_own_table
 from braingrade.methods.bundles import OUT_OF_FOLD
 from braingrade.methods.registry import METHODS
-from braingrade.runtime.errors import NothingSelectedError
+from braingrade.participant.choices import with_recorded
+from braingrade.participant.claim import finish_interrupted
+from braingrade.runtime.errors import DamagedOutputError, NothingSelectedError
 
+MAX_NAMED = 20
 VOLUME_COLUMNS = ["volume_mm3", "volume_pct_icc", "volume_z"]
-OUTDATED = dict.fromkeys(ANSWER_COLUMNS, np.nan) | {"notes": AGE_CHANGED}
+AGE_CHANGED = "the age has changed: run this model again"
+logger = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True, order=True)
@@ -34,6 +41,7 @@ class Version:
 
     name: str
     sha256: str
+    braingrade: str
 
 
 @dataclass(frozen=True)
@@ -57,7 +65,11 @@ class ModelResult:
     def version(self) -> Version:
         """An out-of-fold result counts as one of the model that was being trained."""
         name = self.row["model"].removesuffix(OUT_OF_FOLD if self.out_of_fold else "")
-        return Version(name, self.row["model_sha256"])
+        return Version(name, self.row["model_sha256"], self.row["version"])
+
+    def without_answer(self, reason: str) -> "ModelResult":
+        blank = dict.fromkeys(["probability", "predicted", "classifier"], np.nan)
+        return replace(self, row=self.row | blank | {"notes": reason})
 
 
 @dataclass(frozen=True)
@@ -66,9 +78,10 @@ class ScanResult:
     files: ScanFiles
     qc: QualityRecord
     excluded: bool
-    dataset: str | None = None  # the Name of the one that it came from
+    preprocessing: PreprocessingRecord | None = None
     age_changed: bool = False
     segmenter: Version | None = None
+    norms_sha256: str | None = None
     volumes: Floats | None = None  # (133, 3), as VOLUME_COLUMNS
     models: list[ModelResult] = field(default_factory=list)
 
@@ -80,26 +93,65 @@ class ScanResult:
 def finished_scans(bids_dir: Path, out_dir: Path) -> list[Scan]:
     """The scans that have a verdict. Their images need not exist."""
     verdicts = [*out_dir.glob("sub-*/anat/*_qc.json"), *out_dir.glob("sub-*/ses-*/anat/*_qc.json")]
-    sources = sorted({qc.source for path in verdicts if (qc := QualityRecord.beside(path))})
+    records = {path: QualityRecord.beside(path) for path in verdicts}
+    for path in sorted(path for path, record in records.items() if record is None):
+        logger.warning("%s", DamagedOutputError(path))
+    sources = sorted({record.source for record in records.values() if record})
     if not sources:
         raise NothingSelectedError(f"{out_dir} holds no results. Run the participant level first.")
     return [Scan(bids_dir / source) for source in sources]
 
 
-def read_result(scan: Scan, out_dir: Path, excluded: bool) -> ScanResult:
+def read_results(
+    scans: Iterable[Scan], out_dir: Path, excluded: Collection[str], notes: list[str]
+) -> list[ScanResult]:
+    """A damaged file is named, and what needs it is left out: a model's result, or the scan."""
+    results, damaged = [], list[Path]()
+    for scan in scans:
+        try:
+            results.append(_read_result(scan, out_dir, scan.source in excluded, damaged))
+        except DamagedOutputError as error:
+            damaged.append(error.args[0])
+    if damaged:
+        names = ", ".join(path.name for path in damaged[:MAX_NAMED])
+        notes.append(
+            f"{len(damaged)} files are damaged or missing, so their results are left out: {names}"
+            f"{' and more' if len(damaged) > MAX_NAMED else ''}. Restore them, or run the "
+            "participant level again."
+        )
+    if not results:
+        raise NothingSelectedError(f"{out_dir} holds no result that can be read. {notes[-1]}")
+    return results
+
+
+def _read_result(scan: Scan, out_dir: Path, excluded: bool, damaged: list[Path]) -> ScanResult:
     files = ScanFiles.of(out_dir, scan)
-    qc = QualityRecord.required(files.qc)
-    passed = qc.passed
-    rows = read_own_table(files.predictions).to_dict("records")
-    age_changed = passed and any(_age_changed(scan, row) for row in rows)
-    models = [_model_result(files, row | OUTDATED if age_changed else row, passed) for row in rows]
-    preprocessing = PreprocessingRecord.find(files)
-    dataset = preprocessing.source_dataset if preprocessing else None
-    if not passed:
-        return ScanResult(scan, files, qc, excluded, dataset, models=models)
-    segmenter = Version("segmenter", SegmentationRecord.load(files).segmenter)
-    volumes = _numbers(files.volumes, VOLUME_COLUMNS)
-    return ScanResult(scan, files, qc, excluded, dataset, age_changed, segmenter, volumes, models)
+    finish_interrupted(files)
+    qc, volumes = QualityRecord.required(files.qc), VolumesRecord.find(files)
+    scan = with_recorded(scan, volumes)
+    has_rows = os.path.lexists(files.predictions) or os.path.lexists(sidecar(files.predictions))
+    rows = read_own_table(_intact(files.predictions)).to_dict("records") if has_rows else []
+    result = ScanResult(scan, files, qc, excluded, PreprocessingRecord.find(files))
+    if not qc.passed:
+        version = {"version": qc.braingrade_version}
+        failed = [
+            ModelResult(row | version, None, None, files.statmap(row["model"])) for row in rows
+        ]
+        return replace(result, models=failed)
+    segmentation, models = SegmentationRecord.load(files), []
+    for row in rows:
+        try:
+            models.append(_model_result(files, row))
+        except DamagedOutputError as error:
+            damaged.append(error.args[0])
+    return replace(
+        result,
+        age_changed=any(_age_changed(scan, model.row) for model in models if not model.out_of_fold),
+        segmenter=Version("segmenter", segmentation.segmenter, segmentation.braingrade_version),
+        norms_sha256=(volumes or VolumesRecord.load(files)).norms_sha256,
+        volumes=_numbers(files.volumes, VOLUME_COLUMNS),
+        models=[_for_age(scan, model) for model in models],
+    )
 
 
 def identities(results: Sequence[ScanResult]) -> pd.DataFrame:
@@ -112,13 +164,34 @@ def _age_changed(scan: Scan, row: dict[Any, Any]) -> bool:
     return (differs or bool(scan.age_problem)) and not pd.isna(row["probability"])
 
 
-def _model_result(files: ScanFiles, row: dict[Any, Any], passed: bool) -> ModelResult:
+def _for_age(scan: Scan, model: ModelResult) -> ModelResult:
+    """An out-of-fold result stays, marked, since only a new training could make it again."""
+    if not _age_changed(scan, model.row):
+        return model
+    if not model.out_of_fold:
+        return model.without_answer(AGE_CHANGED)
+    marked = model.row["outdated"]
+    return replace(model, row=model.row | {"outdated": marked or "made with another age"})
+
+
+def _model_result(files: ScanFiles, row: dict[Any, Any]) -> ModelResult:
     name = row["model"]
-    stored = ModelRecord.load(files, name) if passed else None
-    graded = stored is not None and METHODS[stored.method].table == "grades"
+    stored = ModelRecord.load(files, name)
+    graded = METHODS[stored.method].table == "grades"
     grades = _numbers(files.grades(name), ["grade", "coverage"]) if graded else None
-    return ModelResult(row, stored, grades, files.statmap(name))
+    recorded = {
+        "prevalence": stored.prevalence,
+        "version": stored.braingrade_version,
+        "outdated": None if pd.isna(row.get("outdated")) else row["outdated"],
+    }
+    return ModelResult(row | recorded, stored, grades, _intact(files.statmap(name)))
+
+
+def _intact(path: Path) -> Path:
+    if not is_intact(path):
+        raise DamagedOutputError(path)
+    return path
 
 
 def _numbers(path: Path, columns: list[str]) -> Floats:
-    return np.asarray(pd.read_csv(path, sep="\t", usecols=columns, dtype=float)[columns])
+    return np.asarray(pd.read_csv(_intact(path), sep="\t", usecols=columns, dtype=float)[columns])

@@ -14,11 +14,11 @@ WORST_FIRST = {"fail": 0, "warn": 1, "pass": 2}
 
 def predictions_table(results: Sequence[ScanResult]) -> pd.DataFrame:
     rows = [
-        result.scan.identity | row
+        result.scan.identity | row | _excluded(result)
         for result in results
         for row in [model.row for model in result.models] or [{"qc": result.qc.status}]
     ]
-    return pd.DataFrame(rows, columns=[*results[0].scan.identity, *PREDICTION_COLUMNS])
+    return pd.DataFrame(rows, columns=[*results[0].scan.identity, *PREDICTION_COLUMNS, "excluded"])
 
 
 def qc_table(results: Sequence[ScanResult]) -> pd.DataFrame:
@@ -27,11 +27,12 @@ def qc_table(results: Sequence[ScanResult]) -> pd.DataFrame:
     table = identities(results).assign(
         status=[verdict.status for verdict in verdicts],
         reasons=["; ".join(verdict.reasons) for verdict in verdicts],
-        excluded=[str(result.excluded).lower() for result in results],
+        excluded=[_excluded(result)["excluded"] for result in results],
     )
     table = table.join(
         pd.DataFrame([v.measures for v in verdicts], columns=list(QC_MEASURES), dtype=float)
     )
+    table["version"] = [verdict.braingrade_version for verdict in verdicts]
     reasons = [-len(verdict.reasons) for verdict in verdicts]
     fit = table["TemplateCorrelation"].fillna(-1)
     return table.iloc[np.lexsort((fit, reasons, table["status"].map(WORST_FIRST)))]
@@ -39,13 +40,14 @@ def qc_table(results: Sequence[ScanResult]) -> pd.DataFrame:
 
 def structures_table(results: Sequence[ScanResult]) -> pd.DataFrame:
     """A row for each scan, structure and grading model."""
-    heads, values = [], []
+    heads, tails, values = [], [], []
     for result in results:
         graded: list[ModelResult | None] = [m for m in result.models if m.grades is not None]
         for model in graded or [None]:
             row = {} if model is None else model.row
             named = {name: row.get(name) for name in ("model", "model_sha256")}
             heads.append(result.scan.identity | {"qc": result.qc.status} | named)
+            tails.append({"version": result.qc.braingrade_version} | _excluded(result))
             values.append(block := np.full((len(LABELS), 5), np.nan))
             if result.volumes is not None:
                 block[:, :3] = result.volumes
@@ -56,4 +58,10 @@ def structures_table(results: Sequence[ScanResult]) -> pd.DataFrame:
     table["index"] = np.tile(LABELS, len(heads))
     table["name"] = table["index"].map(NAMES).astype("category")
     table[[*VOLUME_COLUMNS, "grade", "coverage"]] = np.concatenate(values)
+    for name, column in pd.DataFrame(tails).astype("category").items():
+        table[name] = column.repeat(len(LABELS)).array
     return table
+
+
+def _excluded(result: ScanResult) -> dict[str, str]:
+    return {"excluded": str(result.excluded).lower()}

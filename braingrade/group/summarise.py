@@ -11,17 +11,20 @@ import pandas as pd
 from braingrade.cohort.classes import Labelling
 from braingrade.cohort.phenotypes import Phenotypes
 from braingrade.cohort.scan import Scan
-from braingrade.derivatives.dataset import check_output_folder, dataset_name, ignore_new_names
+from braingrade.derivatives.dataset import check_output_folder, ignore_new_names
 from braingrade.derivatives.names import GROUP
+from braingrade.derivatives.ratings import rejected
 from braingrade.derivatives.seen import trained_on
 from braingrade.group import scan_tables, writing
 from braingrade.group.analysis import analyse
 from braingrade.group.design import find_contrasts, read_covariates
-from braingrade.group.gaps import describe_gaps, of_dataset
+from braingrade.group.gaps import describe_gaps
+from braingrade.group.membership import of_dataset
+from braingrade.group.mixing import at_one_prevalence, of_one_kind
 from braingrade.group.page.group_page import group_page
 from braingrade.group.patterns import similarities
 from braingrade.group.result_sets import result_sets_of
-from braingrade.group.results import finished_scans, read_result
+from braingrade.group.results import finished_scans, read_results
 from braingrade.runtime.files import write_bytes
 from braingrade.runtime.tasks import available_cores
 
@@ -45,12 +48,12 @@ def summarise_group(
     """Write the group folder of ``out_dir``, and return its tables by name."""
     out_dir, options = Path(out_dir), options or GroupOptions()
     check_output_folder(out_dir, phenotypes.root)
-    excluded, notes = {scan.source for scan in options.excluded}, list(options.notes)
-    results = [
-        read_result(phenotypes.describe(scan), out_dir, scan.source in excluded)
-        for scan in options.scans or finished_scans(phenotypes.root, out_dir)
-    ]
-    results = of_dataset(results, dataset_name(phenotypes.root), notes)
+    notes = list(options.notes)
+    asked = list(options.scans or finished_scans(phenotypes.root, out_dir))
+    excluded = {scan.source for scan in options.excluded} | rejected(out_dir, asked)
+    results = read_results(map(phenotypes.describe, asked), out_dir, excluded, notes)
+    results = at_one_prevalence(of_dataset(results, phenotypes, notes), notes)
+    unmixed = of_one_kind(results, notes)
     scans = [result.scan for result in results]
     contrasts = find_contrasts(scans, phenotypes, options.labelling, options.require_labels, notes)
     covariates = read_covariates(
@@ -62,8 +65,8 @@ def summarise_group(
     analyses = [analyse(each, contrasts, covariates, phenotypes, threads) for each in result_sets]
     graded = [each for each in result_sets if "grade" in each.measures]
     found = {
-        "predictions": scan_tables.predictions_table(results),
-        "structures": scan_tables.structures_table(results),
+        "predictions": scan_tables.predictions_table(unmixed),
+        "structures": scan_tables.structures_table(unmixed),
         "qc": scan_tables.qc_table(results),
     } | writing.analysis_tables(
         analyses, [similarities(*p) for p in itertools.combinations(graded, 2)]

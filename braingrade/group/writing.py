@@ -16,14 +16,21 @@ from braingrade.group.statistics import top_pairs
 
 MAP_MEANING = "Each person counts once; NaN where under half of them have a value."
 # What an analysis table holds at the least, so that one without rows still has a heading.
-_NAMED = ["model", "model_sha256"]
+_NAMED = ["model", "model_sha256", "version"]
 HEADINGS = {
     "statistics": [*_NAMED, "measure", "index", "name", "difference", "effect_size", "p", "q"],
     "metrics": [*_NAMED, "contrast", "by", "level", "predictor", "metric", "value"],
     "connectivity": [*_NAMED, "name", "other_name", "edge_difference"],
     "embedding": ["source", *_NAMED, "component_1", "component_2"],
     "changes": ["participant_id", *_NAMED, "measure", "change_per_year"],
-    "similarity": ["source", *_NAMED, "other_model", "other_model_sha256", "cosine"],
+    "similarity": [
+        "source",
+        *_NAMED,
+        "other_model",
+        "other_model_sha256",
+        "other_version",
+        "cosine",
+    ],
 }
 
 

@@ -75,6 +75,10 @@ class Bundle:
     manifest: Manifest = dataclasses.field(compare=False)
 
     @property
+    def is_bundled(self) -> bool:
+        return self.folder.parent == BUNDLED
+
+    @property
     def segmenter_path(self) -> Path:
         """A user's bundle holds its own segmenter, so it survives changes to the shipped one."""
         return (

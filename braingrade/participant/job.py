@@ -1,4 +1,4 @@
-"""What is asked for a scan, and what came of it."""
+"""What is asked for a scan."""
 
 from __future__ import annotations
 
@@ -9,14 +9,13 @@ from typing import Any
 
 from braingrade.cohort.scan import Scan
 from braingrade.derivatives.dataset import dataset_link
+from braingrade.derivatives.draft import Draft
 from braingrade.derivatives.names import ScanFiles
 from braingrade.derivatives.records import Recipe
-from braingrade.imaging.verdict import Verdict
 from braingrade.methods.bundles import DEFAULT_MODEL, Bundle, open_bundle
 from braingrade.methods.loading import bundle_settings
 from braingrade.methods.registry import METHODS
 from braingrade.runtime.errors import SettingsError
-from braingrade.runtime.files import hash_of
 from braingrade.spaces.catalogue import ALWAYS_WRITTEN, Atlas, Space, find_atlas, find_space
 
 
@@ -26,12 +25,13 @@ class Options:
 
     models: tuple[str | Path, ...] = (DEFAULT_MODEL,)  # none: stop after the volumes
     preproc: Recipe | None = None  # by default that of earlier results, or of the models
-    prevalence: float = 0.5
+    prevalence: float | None = None  # by default that of earlier results, or 0.5
     segmentation: Path | None = None  # a folder with another program's labels
-    norms: Path | None = None  # by default those of IXI
+    norms: Path | None = None  # by default those of earlier results, or the bundled ones
     device: str = "auto"
     output_spaces: tuple[str | Space, ...] = ()  # TemplateFlow's, for the maps
     atlases: tuple[str | Atlas, ...] = ()  # TemplateFlow's, for the grades
+    replace: bool = False  # may discard results that the run will not make again
 
     @property
     def found_spaces(self) -> list[Space]:
@@ -56,7 +56,7 @@ class Options:
 
     def resolve(self) -> Options:
         """Check the models against each other and the options, and make paths absolute."""
-        if not 0 < self.prevalence < 1:
+        if self.prevalence is not None and not 0 < self.prevalence < 1:
             raise SettingsError(f"The prevalence must lie between 0 and 1, not {self.prevalence}.")
         bundles = list(dict.fromkeys(map(open_bundle, self.models)))
         names = [bundle.manifest.name for bundle in bundles]
@@ -96,9 +96,14 @@ class Job:
     scan: Scan
     out_dir: Path
     options: Options  # resolved
+    in_draft: bool = False
 
     @property
     def files(self) -> ScanFiles:
+        return Draft(self.live_files).files if self.in_draft else self.live_files
+
+    @property
+    def live_files(self) -> ScanFiles:
         return ScanFiles.of(self.out_dir, self.scan)
 
     @property
@@ -113,29 +118,3 @@ class Job:
     def sources(self) -> dict[str, object]:
         """The least that a sidecar says."""
         return {"Sources": self.source_uris}
-
-    def scan_hash(self, progress: Progress) -> str:
-        """Of all that a model is given: the derivatives and the age."""
-        return hash_of(progress.input_hash, self.scan.age, self.scan.age_problem)
-
-
-@dataclass(frozen=True)
-class Progress:
-    """What one stage hands to the next; the images themselves are in the derivatives."""
-
-    verdict: Verdict = dataclasses.field(default_factory=Verdict)
-    input_hash: str = ""
-    computed: bool = True  # False while everything was found done
-    keep_earlier: bool = False  # the failure does not show that earlier results are wrong
-    predictions: list[dict[str, Any]] = dataclasses.field(default_factory=list)
-
-    def outcome(self, scan: Scan) -> Outcome:
-        return Outcome(scan, self.verdict, self.predictions, self.computed)
-
-
-@dataclass(frozen=True)
-class Outcome:
-    scan: Scan
-    verdict: Verdict
-    predictions: list[dict[str, Any]]  # the rows of its predictions table
-    computed: bool

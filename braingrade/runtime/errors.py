@@ -27,6 +27,10 @@ class SettingsError(BraingradeError):
     """An option or a configuration file is wrong."""
 
 
+class ConflictError(SettingsError):
+    """A run would discard results that it will not make again."""
+
+
 class NothingSelectedError(BraingradeError):
     """No scan matches the selection."""
 

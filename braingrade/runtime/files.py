@@ -1,5 +1,6 @@
 """Atomic file writes, safe against kills and concurrent jobs, and checksums."""
 
+import errno
 import glob
 import hashlib
 import json
@@ -7,6 +8,10 @@ import uuid
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
+
+
+def is_out_of_space(error: BaseException) -> bool:
+    return getattr(error, "errno", None) in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
 def write_bytes(path: Path, content: bytes) -> None:

@@ -2,6 +2,7 @@
 
 import multiprocessing
 import os
+import signal
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, ProcessPoolExecutor, wait
@@ -27,6 +28,7 @@ class Workers:
     count: int = 1  # with one, tasks run in this process
     threads: int | None = None  # for each worker; by default torch decides
     gpus: int = 0  # the number of GPUs over which workers are spread when the device is "cuda"
+    isolated: bool = False  # even one is a process of its own, which can be stopped at any time
 
     @classmethod
     def sharing_cores(cls, count: int, device: str) -> "Workers":
@@ -56,7 +58,7 @@ def run_tasks(tasks: Sequence[Task], workers: Workers) -> Iterator[tuple[Task, A
     """Yield each task with its result. A worker that dies raises ``BrokenProcessPool`` at once."""
     by_name = {task.name: task for task in tasks}
     order = TopologicalSorter({task.name: task.after for task in tasks})
-    if workers.count == 1:
+    if workers.count == 1 and not workers.isolated:
         set_threads(workers.threads)
         for name in order.static_order():
             yield by_name[name], by_name[name].call()
@@ -93,6 +95,7 @@ def _start_pool(workers: Workers) -> ProcessPoolExecutor:
 
 
 def _start_worker(numbers: "SimpleQueue[int]", workers: Workers) -> None:
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent stops its workers
     threading.Thread(target=_exit_with_parent, daemon=True).start()
     set_threads(workers.threads)
     if workers.gpus > 1:

@@ -19,7 +19,6 @@ from braingrade.segmentation.labels import (
     is_any,
 )
 
-EXTERNAL = "external"  # stands where our own segmenter's checksum would
 MIN_STRUCTURES = 110
 MIN_HIPPOCAMPAL_OVERLAP = 0.3
 # BIDS, AssemblyNet and SLANT, in that order.

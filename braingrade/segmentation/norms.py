@@ -89,12 +89,12 @@ def fit_norms(volumes: Floats, ages: Floats, sexes: list[str | None], segmenter:
     )
 
 
-def _regress(design: Floats, target: Floats) -> tuple[Floats, Floats]:
+def _regress(design: NDArray[np.floating], target: Floats) -> tuple[Floats, Floats]:
     """The coefficients, and the spread of the leave-one-out errors."""
     coefficients = np.linalg.lstsq(design, target, rcond=None)[0]
     leverage = (design * np.linalg.pinv(design).T).sum(1, keepdims=True)
     errors = (target - design @ coefficients) / (1 - leverage).clip(min=0.1)
-    return coefficients, np.sqrt(np.square(errors).mean(0)).clip(min=1e-3)
+    return coefficients.astype(float), np.sqrt(np.square(errors).mean(0)).clip(min=1e-3)
 
 
 def load_norms(path: Path) -> Norms:

@@ -11,6 +11,7 @@ from platformdirs import user_cache_dir
 from braingrade.derivatives.names import LABEL_SET
 from braingrade.imaging.working_space import SPACE
 from braingrade.runtime.errors import SettingsError
+from braingrade.runtime.files import checksum_of, hash_of
 
 ALWAYS_WRITTEN = {SPACE, "T1w", "anat"}
 USUAL_TEMPLATE = "MNI152NLin2009cAsym"
@@ -145,3 +146,7 @@ def _missing(what: str, template: str, entities: Mapping[str, str], suffix: str)
         f"fetch it on a machine with a network: templateflow get {template}{options} "
         f"--suffix {suffix}"
     )
+
+
+def atlas_hash(atlas: Atlas) -> str:
+    return hash_of([checksum_of(p) for p in (atlas.image, atlas.names, atlas.template) if p])

@@ -19,7 +19,7 @@ from braingrade.imaging.resampling import resample
 from braingrade.imaging.working_space import SPACE
 from braingrade.runtime.errors import SettingsError, UnusableScanError
 from braingrade.runtime.files import checksum_of, hash_of, write_bytes, write_json
-from braingrade.spaces.catalogue import Atlas
+from braingrade.spaces.catalogue import Atlas, atlas_hash
 from braingrade.spaces.parcel_names import parcel_names
 
 
@@ -44,10 +44,6 @@ def to_template(template: Path, out_dir: Path) -> Affine:
 
 def parcels_of(atlas: Atlas, out_dir: Path) -> Parcels:
     return _parcels(atlas, out_dir, atlas_hash(atlas))
-
-
-def atlas_hash(atlas: Atlas) -> str:
-    return hash_of([checksum_of(p) for p in (atlas.image, atlas.names, atlas.template) if p])
 
 
 @lru_cache(maxsize=4)

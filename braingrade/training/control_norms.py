@@ -11,11 +11,16 @@ from braingrade.cohort.classes import Labelling, canonical, column_values
 from braingrade.cohort.phenotypes import Phenotypes
 from braingrade.cohort.scan import Scan
 from braingrade.derivatives.names import ScanFiles
-from braingrade.derivatives.records import PreprocessingRecord, SegmentationRecord, passed_qc
+from braingrade.derivatives.records import (
+    PreprocessingRecord,
+    SegmentationRecord,
+)
+from braingrade.participant.choices import as_recorded
 from braingrade.participant.stages.measure import native_volumes
 from braingrade.runtime.errors import CohortError, SettingsError
 from braingrade.segmentation.norms import MIN_PEOPLE, fit_norms
 from braingrade.training.checks import check_one_recipe
+from braingrade.training.enrolment import has_current_volumes
 
 NORMS = "norms.json"
 LOOKS_LIKE_LABELS = re.compile(r"diag|^dx|group|^cdr|^status")
@@ -55,10 +60,17 @@ def write_norms(controls: Sequence[Scan], out_dir: Path, folder: Path) -> Path:
     chosen: dict[str, tuple[Scan, ScanFiles]] = {}
     for scan in controls:
         files = ScanFiles.of(out_dir, scan)
-        if passed_qc(files) and scan.age is not None and np.isfinite(native_volumes(files)[2]):
+        scan = as_recorded(scan, out_dir)
+        if (
+            has_current_volumes(files)
+            and scan.age is not None
+            and np.isfinite(native_volumes(files)[2])
+        ):
             chosen.setdefault(scan.participant, (scan, files))
     check_one_recipe([PreprocessingRecord.load(files) for _, files in chosen.values()])
     stored = [SegmentationRecord.load(files) for _, files in chosen.values()]
+    if len({each.segmenter for each in stored}) > 1:
+        raise CohortError("The controls mix our labels with another program's. Use one kind.")
     volumes = np.array(
         [np.multiply(each.template_volumes_mm3, each.native_scale or np.nan) for each in stored]
     )

@@ -6,10 +6,15 @@ from pathlib import Path
 
 import torch
 
+from braingrade import __version__
 from braingrade.cohort.classes import LabelledScan, sample_of
 from braingrade.derivatives.images import read_working_image
 from braingrade.derivatives.names import ScanFiles
-from braingrade.derivatives.records import PreprocessingRecord, SegmentationRecord, passed_qc
+from braingrade.derivatives.records import (
+    PreprocessingRecord,
+    QualityRecord,
+    SegmentationRecord,
+)
 from braingrade.imaging.template import template_brain
 from braingrade.methods.inputs.coverage import MAX_MISSING_SHARE, common_coverage, missing_share
 from braingrade.runtime.errors import CohortError
@@ -54,7 +59,14 @@ def enrol(
 
 
 def _usable(item: LabelledScan, out_dir: Path) -> bool:
-    return passed_qc(ScanFiles.of(out_dir, item.scan)) and item.scan.age_problem is None
+    files = ScanFiles.of(out_dir, item.scan)
+    return has_current_volumes(files) and item.scan.age_problem is None
+
+
+def has_current_volumes(files: ScanFiles) -> bool:
+    """A scan that has just failed may still hold the results of an earlier version."""
+    verdict = QualityRecord.beside(files.qc)
+    return verdict is not None and verdict.passed and verdict.braingrade_version == __version__
 
 
 def _coverage(item: LabelledScan, out_dir: Path) -> torch.Tensor:

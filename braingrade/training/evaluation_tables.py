@@ -14,8 +14,6 @@ from braingrade.cohort.sample import Sample
 from braingrade.derivatives.tables import write_table
 from braingrade.methods.bundles import AGELESS_MODEL, MODEL
 
-TRAINING_FOLDER = "training"
-
 
 def probabilities_of(log_odds: Mapping[str, Floats]) -> dict[str, Floats]:
     """Without the predictors that answered for no one, or that only repeat the model."""
@@ -36,6 +34,7 @@ def write_predictions(
     classes: Sequence[str],
     probabilities: Mapping[str, Floats],
     fold: Floats | None = None,
+    metadata: Mapping[str, object] | None = None,
 ) -> None:
     """One row for each scan and predictor. It names people, so it never goes into a bundle."""
     people = pd.DataFrame([item.scan.identity for item in scans])
@@ -43,4 +42,4 @@ def write_predictions(
     if fold is not None:
         people["fold"] = fold
     parts = [people.assign(predictor=k, probability=v.round(4)) for k, v in probabilities.items()]
-    write_table(path, pd.concat(parts, ignore_index=True))
+    write_table(path, pd.concat(parts, ignore_index=True), metadata)

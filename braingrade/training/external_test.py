@@ -7,9 +7,11 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from scipy.special import expit
 
 from braingrade.cohort.classes import LabelledScan, reverses
 from braingrade.cohort.splits import stratified_folds
+from braingrade.derivatives.names import TRAINING
 from braingrade.derivatives.records import ModelRecord
 from braingrade.derivatives.seen import trained_on
 from braingrade.derivatives.tables import write_table
@@ -21,7 +23,13 @@ from braingrade.training import checks, evaluation_tables
 from braingrade.training.baselines import baseline_log_odds
 from braingrade.training.config import TrainingConfig
 from braingrade.training.enrolment import enrol
-from braingrade.training.runners import LocalRunner, Runner, work_folder
+from braingrade.training.runners import (
+    LocalRunner,
+    Runner,
+    with_recorded_ages,
+    without_rejected,
+    work_folder,
+)
 from braingrade.training.study import Study
 
 BASELINE_FOLDS = 5
@@ -53,8 +61,9 @@ def run_test(
     """The order of a test of the one model in ``options``, for the command and for Python."""
     [bundle] = map(open_bundle, options.models)
     check_class_order(bundle, classes)
+    scans = without_rejected(scans, out_dir)
     runner.process([item.scan for item in scans], out_dir, options)
-    return score_predictions(bundle, scans, out_dir, classes)
+    return score_predictions(bundle, with_recorded_ages(scans, out_dir), out_dir, classes)
 
 
 def check_class_order(bundle: Bundle, classes: Sequence[str]) -> None:
@@ -89,12 +98,7 @@ def score_predictions(
     probabilities = {MODEL: own} | evaluation_tables.probabilities_of(
         {k: v.numpy() for k, v in baselines.items()}
     )
-    folder = (
-        out_dir
-        / evaluation_tables.TRAINING_FOLDER
-        / name
-        / "test-{}-{}".format(*map(checks.alphanumeric, classes))
-    )
+    folder = out_dir / TRAINING / name / "test-{}-{}".format(*map(checks.alphanumeric, classes))
     evaluation_tables.write_predictions(
         folder / "predictions.tsv", study.scans, classes, probabilities
     )
@@ -105,8 +109,10 @@ def score_predictions(
 
 def _probabilities(study: Study, bundle: Bundle, out_dir: Path) -> np.typing.NDArray[np.float64]:
     name, people = bundle.manifest.name, [item.scan.participant for item in study.scans]
-    records = [ModelRecord.load(study.files(row), name) for row in range(len(study.scans))]
-    values = np.array([record.prediction.probability for record in records], float)
+    records = [ModelRecord.find(study.files(row), name) for row in range(len(study.scans))]
+    records = [r if r and r.prediction.model_sha256 == bundle.sha256 else None for r in records]
+    # At a prevalence of 50%, whatever was recorded for each scan.
+    values = expit(np.array([record and record.log_odds for record in records], float)).round(4)
     trained = trained_on(out_dir, people)
     known = study.sample.person[[(bundle.sha256, person) in trained for person in people]]
     seen = np.isin(study.sample.person, known)

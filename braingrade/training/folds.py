@@ -36,7 +36,7 @@ class Fold:
     def of(cls, study: Study, name: str, rows: Rows, held_out: Rows) -> Fold:
         facts = [(study.keys[r], *(a[r].item() for a in vars(study.sample).values())) for r in rows]
         key = hash_of(
-            facts, [(study.keys[r], study.sample.age[r]) for r in held_out], study.config.seed
+            facts, [(study.keys[r], study.sample.age[r]) for r in held_out], study.config.seed, name
         )
         return cls(study, name, rows, held_out, study.coverage_path.with_name(key))
 

@@ -11,22 +11,22 @@ import torch
 
 from braingrade import __version__
 from braingrade.derivatives.names import LABEL_SET
-from braingrade.derivatives.records import SegmentationRecord
+from braingrade.derivatives.records import EvaluationRecord, fields_of
+from braingrade.derivatives.seen import record_trained_on
 from braingrade.derivatives.tables import write_table
 from braingrade.imaging.template import template_brain
 from braingrade.methods import bundles
 from braingrade.methods.bundles import Manifest, open_bundle, seal_bundle
-from braingrade.participant.claim import claimed
-from braingrade.participant.job import Job, Options, Progress
-from braingrade.participant.stages.conclude import conclude_scan
+from braingrade.participant.job import Job, Options
+from braingrade.participant.pipeline import STAGES, run_stages
 from braingrade.participant.stages.grade import HeldOut, apply_model
-from braingrade.participant.stages.report import write_report
 from braingrade.runtime.files import checksum_of, write_bytes
 from braingrade.runtime.weights import load_tensors
 from braingrade.segmentation.shipped import BUNDLED_SEGMENTER
 from braingrade.training import checks, evaluation_tables
 from braingrade.training.card import model_card
 from braingrade.training.folds import Fold, pooled
+from braingrade.training.overwriting import evaluation_path
 from braingrade.training.plans import plan_of
 
 
@@ -65,6 +65,8 @@ class Publication:
         write_bytes(self.model_out / bundles.CARD, card.encode())
         write_bytes(self.model_out / bundles.SEGMENTER, BUNDLED_SEGMENTER.read_bytes())
         _write_bundle(self.model_out, self.final, manifest)
+        people = (item.scan.participant for item in study.scans)
+        record_trained_on(study.out_dir, self.name, open_bundle(self.model_out).sha256, people)
         (self.model_out / checks.UNFINISHED).unlink()
         for fold in self.folds:
             # The whole cohort's ages, so that no one is refused for being the fold's oldest.
@@ -77,13 +79,9 @@ class Publication:
         note = f"out-of-fold result of {self.name}, {fold.name}"
         final = open_bundle(self.model_out)
         held_out = HeldOut(self.name + bundles.OUT_OF_FOLD, final.sha256, note, final.manifest)
+        stages = STAGES | {"grade": lambda job, before: apply_model(job, bundle, before, held_out)}
         for row in rows:
-            job = Job(study.scans[row].scan, study.out_dir, self.options)
-            verdict = study.preprocessing(row).quality + SegmentationRecord.load(job.files).quality
-            with claimed(job):
-                progress = apply_model(job, bundle, Progress(verdict, study.keys[row]), held_out)
-                conclude_scan(job, progress)
-                write_report(job)
+            run_stages(Job(study.scans[row].scan, study.out_dir, self.options), stages)
 
     def _evaluate(self) -> pd.DataFrame:
         study, tested = self.final.study, [load_tensors(fold.tested) for fold in self.folds]
@@ -91,9 +89,10 @@ class Publication:
         log_odds |= {name: values.numpy() for name, values in load_tensors(self.baselines).items()}
         probabilities = evaluation_tables.probabilities_of(log_odds)
         numbers = [torch.full((len(s.held_out),), k) for k, s in enumerate(self.folds, 1)]
-        path = study.out_dir / evaluation_tables.TRAINING_FOLDER / self.name / "predictions.tsv"
+        path = evaluation_path(study.out_dir, self.name)
+        record = fields_of(EvaluationRecord(self.request_hash))
         evaluation_tables.write_predictions(
-            path, study.scans, self.classes, probabilities, pooled(self.folds, numbers)
+            path, study.scans, self.classes, probabilities, pooled(self.folds, numbers), record
         )
         metrics = evaluation_tables.all_metrics(probabilities, study.sample)
         write_table(self.model_out / checks.METRICS, metrics)

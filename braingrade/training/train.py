@@ -19,9 +19,16 @@ from braingrade.training.baselines import baseline_log_odds
 from braingrade.training.config import TrainingConfig
 from braingrade.training.enrolment import enrol
 from braingrade.training.folds import Fold
+from braingrade.training.overwriting import check_earlier_evaluation
 from braingrade.training.plans import plan_of
 from braingrade.training.publishing import Publication
-from braingrade.training.runners import LocalRunner, Runner, work_folder
+from braingrade.training.runners import (
+    LocalRunner,
+    Runner,
+    with_recorded_ages,
+    without_rejected,
+    work_folder,
+)
 from braingrade.training.study import PREPARED, SCANS_PER_TASK
 
 logger = logging.getLogger(__name__)
@@ -54,6 +61,9 @@ class Request:
             )
         checks.outer_folds(usable, sample_of(usable), self.config)
         checks.check_model_folder(self.model_out, self.hash)
+        if self.config.evaluation.folds and not self.options.replace:
+            scans = [item.scan for item in self.scans]
+            check_earlier_evaluation(scans, self.out_dir, self.model_out, self.hash)
 
 
 def train(
@@ -80,11 +90,18 @@ def train(
 
 def run_training(request: Request, runner: Runner, work_dir: str | Path | None) -> Bundle:
     """The order of a training, for the command and the Python interface alike."""
+    given = without_rejected(request.scans, request.out_dir)
+    request = _with_recorded_ages(request, given)
     request.check()
-    runner.process([item.scan for item in request.scans], request.out_dir, request.options)
+    runner.process([item.scan for item in given], request.out_dir, request.options)
+    request = _with_recorded_ages(request, given)  # a replaced image has lost its predecessor's
     with work_folder(request.out_dir, work_dir, request.work_key) as work:
         runner.run(plan_training(request, work)[0], work)
     return open_bundle(request.model_out)
+
+
+def _with_recorded_ages(request: Request, scans: Sequence[LabelledScan]) -> Request:
+    return dataclasses.replace(request, scans=with_recorded_ages(scans, request.out_dir))
 
 
 def plan_training(request: Request, work_dir: Path) -> tuple[list[Task], Publication]:

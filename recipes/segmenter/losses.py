@@ -33,7 +33,7 @@ def consistency_loss(
     """Agree with the probabilities of the ``clean`` crop, within the allowed classes."""
     target = clean if allowed is None else F.normalize((clean + 1e-6) * allowed, p=1, dim=1)
     divergence = F.kl_div(log_probability, target, reduction="batchmean")
-    return divergence + _volume_error(log_probability.exp().sum(0), clean.sum(0))
+    return divergence + 2 * _volume_error(log_probability.exp().sum(0), clean.sum(0))
 
 
 def allowed_classes(labels: torch.Tensor, voxels: torch.Tensor) -> torch.Tensor:

@@ -3,11 +3,10 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from braingrade import __version__
 from braingrade.derivatives.records import ModelRecord, PreprocessingRecord
 from braingrade.methods.registry import METHODS
 from braingrade.runtime.files import hash_of
-from braingrade.segmentation.given_labels import EXTERNAL
+from braingrade.segmentation.shipped import EXTERNAL
 
 REFERENCES = {
     "Avants et al. 2011": "A reproducible evaluation of ANTs similarity metric performance in "
@@ -76,17 +75,22 @@ def procedure_of(
     recipe = "registered" if preprocessing.source_was_registered else preprocessing.preprocessing
     given = segmenter == EXTERNAL
     sentences = [
-        f"T1-weighted images were processed with braingrade {__version__}.",
+        f"T1-weighted images were processed with braingrade {preprocessing.braingrade_version}.",
         PREPROCESSING[recipe],
         "Intensities were standardised on grey and white matter.",
         GIVEN_LABELS if given else OWN_LABELS,
         *(
             f"{METHODS[stored.method].procedure}, as adapted in braingrade, using the model "
             f"{name} (SHA-256 {stored.prediction.model_sha256[:12]}) at an assumed prevalence "
-            f"of {100 * stored.prevalence:g}%."
+            f"of {100 * stored.prevalence:g}%{_earlier_version(stored, preprocessing)}."
             for name, stored in models.items()
         ),
         *([EXPORTS] if exported else []),
         *([OASIS] if TRAINED_ON_OASIS & models.keys() else []),
     ]
     return Procedure(f"{recipe}_{hash_of(sentences)[:8]}", " ".join(sentences))
+
+
+def _earlier_version(model: ModelRecord, preprocessing: PreprocessingRecord) -> str:
+    same = model.braingrade_version == preprocessing.braingrade_version
+    return "" if same else f", in an earlier run with braingrade {model.braingrade_version}"

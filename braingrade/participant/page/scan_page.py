@@ -11,6 +11,7 @@ import pandas as pd
 
 from braingrade.cohort.scan import Scan
 from braingrade.derivatives.columns import QC_MEASURES
+from braingrade.derivatives.freshness import are_intact
 from braingrade.derivatives.images import read_working_array
 from braingrade.derivatives.names import ScanFiles
 from braingrade.derivatives.records import (
@@ -125,6 +126,10 @@ class ScanPage:
         if not stored:
             return model
         method = METHODS[stored.method]
+        if not are_intact(
+            [self.files.statmap(name), self.files.tables(name)[method.table]], thorough=True
+        ):
+            return model | {"method": method}
         limit = method.map_limit
         table = read_own_table(self.files.tables(name)[method.table])
         model |= {"method": method, "limit": limit, "table": table}

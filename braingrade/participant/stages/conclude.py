@@ -4,61 +4,105 @@ import dataclasses
 from typing import Any
 
 import pandas as pd
+from msgspec import UnsetType
 from msgspec.structs import asdict
 
-from braingrade.derivatives.columns import AGE_CHANGED, ANSWER_COLUMNS, PREDICTION_COLUMNS
-from braingrade.derivatives.freshness import discard_all_but
+from braingrade import __version__
+from braingrade.derivatives.columns import PREDICTION_COLUMNS
+from braingrade.derivatives.freshness import discard
+from braingrade.derivatives.integrity import is_intact
+from braingrade.derivatives.names import sidecar
 from braingrade.derivatives.records import ModelRecord, QualityRecord
 from braingrade.derivatives.tables import read_own_table, write_table
-from braingrade.participant.job import Job, Progress
+from braingrade.participant.hashes import scan_hash
+from braingrade.participant.job import Job
+from braingrade.participant.progress import Progress
 from braingrade.participant.stages.measure import write_volumes
 
-_KEPT = ("model", "model_sha256", "in_training")
+Row = dict[str, Any]
 
 
 def conclude_scan(job: Job, progress: Progress) -> Progress:
     verdict, files = progress.verdict, job.files
-    if verdict.failures:
-        found = _failed_rows(job)
-        evidence = files.of_preprocessing() + files.of_segmentation()
-        if not progress.keep_earlier:
-            discard_all_but(files, [*evidence, files.qc, files.predictions])
-    else:
-        write_volumes(job)
-        found = _model_rows(job, progress)
-    common = {"age": job.scan.age, "qc": verdict.status}
+    found = _failed_rows(job) if verdict.failures else _model_rows(job, progress)
     rows = [
         dict.fromkeys(PREDICTION_COLUMNS)
         | row
-        | common
-        | {"notes": "; ".join(row["notes"] + verdict.reasons)}
+        | {"qc": verdict.status, "notes": "; ".join(row["notes"] + verdict.reasons)}
         for row in found
     ]
+    progress = dataclasses.replace(progress, predictions=rows)
+    if not verdict.failures:
+        write_volumes(job)
+    elif progress.plan.had_results and (progress.unreadable or not job.options.replace):
+        return dataclasses.replace(progress, abandoned=True)
+    else:
+        evidence = files.of_preprocessing() + files.of_segmentation()
+        spared = {*evidence, *map(sidecar, evidence), files.qc}
+        spared |= {files.predictions, sidecar(files.predictions)} if rows else set()
+        discard(path for path in files.existing() if path not in spared)
     if rows:
         write_table(files.predictions, pd.DataFrame(rows), job.sources)
-    QualityRecord(verdict.status, verdict.reasons, job.scan.source, verdict.measures).write(
-        files.qc
+    record = QualityRecord(
+        verdict.status, verdict.reasons, job.scan.source, verdict.measures, __version__
     )
-    return dataclasses.replace(progress, predictions=rows)
+    record.write(files.qc)
+    return progress
 
 
-def _failed_rows(job: Job) -> list[dict[str, Any]]:
+def _earlier_rows(job: Job) -> dict[str, Row]:
+    if not is_intact(job.files.predictions):
+        return {}
+    table = read_own_table(job.files.predictions).astype(object)
+    return {row["model"]: row for row in table.where(table.notna(), None).to_dict("records")}
+
+
+def _failed_rows(job: Job) -> list[Row]:
     """A row for each model that was asked for, now or before."""
-    earlier = read_own_table(job.files.predictions).to_dict("records")
-    rows = {row["model"]: {key: row[key] for key in _KEPT} for row in earlier}
-    for bundle in job.bundles:
-        if rows.get(name := bundle.manifest.name, {}).get("model_sha256") != bundle.sha256:
-            rows[name] = dict(zip(_KEPT, (name, bundle.sha256, "unknown"), strict=True))
-    return [rows[name] | {"notes": []} for name in sorted(rows)]
+    models = {name: row["model_sha256"] for name, row in _earlier_rows(job).items()}
+    models |= {bundle.manifest.name: bundle.sha256 for bundle in job.bundles}
+    common: Row = {
+        "in_training": "unknown",
+        "age": job.scan.age,
+        "version": __version__,
+        "notes": [],
+    }
+    return [{"model": name, "model_sha256": models[name], **common} for name in sorted(models)]
 
 
-def _model_rows(job: Job, progress: Progress) -> list[dict[str, Any]]:
+def _model_rows(job: Job, progress: Progress) -> list[Row]:
     """A row for each model that has run, now or before."""
-    rows = []
+    earlier, rows = _earlier_rows(job), []
     for model in job.files.models():
         if stored := ModelRecord.find(job.files, model):
-            row = asdict(stored.prediction)
-            if stored.scan_hash != job.scan_hash(progress):
-                row |= dict.fromkeys(ANSWER_COLUMNS) | {"notes": [AGE_CHANGED]}
-            rows.append(row)
+            age = _age_used(stored, earlier.get(model))
+            recorded = {
+                "age": age,
+                "prevalence": stored.prevalence,
+                "version": stored.braingrade_version,
+                "outdated": _why_outdated(stored, age, job, progress),
+            }
+            rows.append(asdict(stored.prediction) | recorded)
+        elif model in earlier:  # its row is all that is left of its probability
+            rows.append(earlier[model] | {"notes": [], "outdated": "its record is damaged"})
     return rows
+
+
+def _age_used(stored: ModelRecord, row: Row | None) -> float | None:
+    if not isinstance(stored.age, UnsetType):
+        return stored.age
+    # Version 0.1.0 kept the age in the table alone, and blanked the probability when it changed.
+    unchanged = row is not None and row["probability"] == stored.prediction.probability
+    return row["age"] if row and unchanged else None
+
+
+def _why_outdated(
+    stored: ModelRecord, age: float | None, job: Job, progress: Progress
+) -> str | None:
+    if stored.scan_hash == scan_hash(progress.input_hash, job.scan.age, job.scan.age_problem):
+        return None
+    if stored.braingrade_version != __version__:
+        return f"made by braingrade {stored.braingrade_version}"
+    if age != job.scan.age:
+        return "made without an age" if age is None else f"made with an age of {age:g}"
+    return "made from earlier preprocessing or labels"

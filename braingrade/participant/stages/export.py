@@ -1,7 +1,5 @@
 """A model's map in other templates, and its grades by other parcellations."""
 
-import dataclasses
-from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
@@ -9,22 +7,22 @@ import numpy as np
 import pandas as pd
 import torch
 
+from braingrade import __version__
 from braingrade.derivatives.freshness import is_current
 from braingrade.derivatives.images import read_working_image, write_image
-from braingrade.derivatives.names import sidecar
+from braingrade.derivatives.names import ScanFiles
 from braingrade.derivatives.records import ExportRecord, ModelRecord, fields_of
 from braingrade.derivatives.tables import write_table
 from braingrade.imaging.geometry import WORKING_GRID, Grid, Volume
 from braingrade.imaging.reading import read_grid
 from braingrade.imaging.resampling import carry
 from braingrade.methods.inputs.coverage import MIN_STRUCTURE_COVERAGE
-from braingrade.methods.registry import METHODS
-from braingrade.participant.job import Job, Options, Progress
-from braingrade.runtime.files import checksum_of, hash_of
+from braingrade.participant.exports import wanted_exports
+from braingrade.participant.job import Job, Options
+from braingrade.participant.progress import Progress
+from braingrade.runtime.files import checksum_of, read_json, write_json
 from braingrade.spaces.catalogue import Atlas, Space
-from braingrade.spaces.loading import atlas_hash, parcels_of, to_template
-
-Writer = Callable[[Path, torch.Tensor, ExportRecord], None]
+from braingrade.spaces.loading import parcels_of, to_template
 
 
 def prepare_exports(options: Options, out_dir: Path) -> None:
@@ -36,36 +34,35 @@ def prepare_exports(options: Options, out_dir: Path) -> None:
 
 
 def export_scan(job: Job, progress: Progress) -> Progress:
-    for bundle in [] if progress.verdict.failures else job.bundles:
-        name = bundle.manifest.name
-        stored = ModelRecord.load(job.files, name)
-        wanted: dict[Path, tuple[str, Writer]] = {
-            job.files.statmap(name, space.entities): (
-                checksum_of(space.template),
-                partial(_write_map, space, job.out_dir),
-            )
-            for space in job.options.found_spaces
-        }
-        if METHODS[bundle.manifest.method].table == "grades":
-            wanted |= {
-                job.files.grades(name, atlas.label): (
-                    atlas_hash(atlas),
-                    partial(_write_grades, atlas, job.out_dir),
-                )
-                for atlas in job.options.found_atlases
-            }
-        for path, (source, write) in wanted.items():
-            input_hash = hash_of(stored.input_hash, source)
-            if not is_current([path], input_hash):
-                for old in (sidecar(path), path):
-                    old.unlink(missing_ok=True)
+    if progress.verdict.failures:
+        return progress
+    for bundle in job.bundles:
+        source = job.files.statmap(bundle.manifest.name)
+        stored = ModelRecord.required(source)
+        for export in wanted_exports(job, bundle, stored.input_hash):
+            if not is_current([export.path], export.input_hash):
+                described = (stored.description, stored.classes, stored.sources)
                 record = ExportRecord(
-                    stored.description, stored.classes, stored.sources, input_hash
+                    *described, export.input_hash, __version__, checksum_of(source)
                 )
-                values = read_working_image(job.files.statmap(name))
-                write(path, values, record)
-                progress = dataclasses.replace(progress, computed=True)
+                arguments = job.out_dir, export.path, read_working_image(source), record
+                if isinstance(export.target, Space):
+                    _write_map(export.target, *arguments)
+                else:
+                    _write_grades(export.target, *arguments)
+        _mark_outdated(job.files, bundle.manifest.name)
     return progress
+
+
+def _mark_outdated(files: ScanFiles, model: str) -> None:
+    """Exports that were not asked for again stay, and say if the map has changed since."""
+    for path in files.all_of_model(model):
+        if files.is_export(path) and path.suffix == ".json" and (made := ExportRecord.beside(path)):
+            content = read_json(path)
+            content.pop("Outdated", None)
+            if made.map_sha256 != checksum_of(files.statmap(model)):
+                content["Outdated"] = "Made from an earlier map. Ask for it again to renew it."
+            write_json(path, content)
 
 
 def _write_map(

@@ -9,8 +9,9 @@ import pandas as pd
 import torch
 from msgspec.structs import replace
 
+from braingrade import __version__
 from braingrade.cohort.calibration import probability
-from braingrade.derivatives.freshness import discard, is_current, is_outdated
+from braingrade.derivatives.freshness import discard, is_current
 from braingrade.derivatives.images import read_working_image, write_image
 from braingrade.derivatives.preprocessed import read_preprocessed
 from braingrade.derivatives.records import (
@@ -35,12 +36,14 @@ from braingrade.methods.inputs.kinds import prepare
 from braingrade.methods.loading import bundle_settings, load_model
 from braingrade.methods.protocol import WITHOUT_AGE, Assessment, CellModel
 from braingrade.methods.registry import METHODS
-from braingrade.participant.job import Job, Progress
+from braingrade.participant import hashes
+from braingrade.participant.conflicts import is_other_model
+from braingrade.participant.job import Job
 from braingrade.participant.native import native_grid
+from braingrade.participant.progress import Progress
 from braingrade.participant.stages.measure import structure_table
 from braingrade.participant.stages.segment import model_labels
 from braingrade.runtime.devices import choose_device
-from braingrade.runtime.files import hash_of
 from braingrade.segmentation.labels import count_voxels, structure_means
 from braingrade.segmentation.stored import load_segmenter
 
@@ -76,14 +79,16 @@ def apply_model(
     manifest = bundle.manifest
     name = held_out.name if held_out else manifest.name
     method, outputs = METHODS[manifest.method], job.files.of_model(name)
-    scan_hash = job.scan_hash(before)
-    input_hash = hash_of(scan_hash, bundle.sha256, job.options.prevalence, held_out)
+    scan_hash = hashes.scan_hash(before.input_hash, job.scan.age, job.scan.age_problem)
+    prevalence = before.plan.choices.prevalence(name)
+    input_hash = hashes.model_hash(scan_hash, bundle.sha256, prevalence, held_out)
     if is_current([*outputs, job.files.tables(name)[method.table]], input_hash):
         return before
-    if is_outdated(outputs, input_hash):
-        discard(job.files, job.files.all_of_model(name))
+    stored = ModelRecord.find(job.files, name)
+    if is_other_model(stored, (held_out or bundle).sha256, bundle.is_bundled):
+        discard(job.files.all_of_model(name))  # allowed before anything was computed
     scan = read_preprocessed(job.files, choose_device(job.options.device))
-    answer = _answer(job, bundle, name, scan)
+    answer = _answer(job, bundle, name, scan, prevalence)
     prediction = answer.prediction
     if held_out:
         notes = [*prediction.notes, held_out.note]
@@ -96,17 +101,20 @@ def apply_model(
     record = ModelRecord(
         *described,
         prediction=prediction,
-        prevalence=job.options.prevalence,
+        prevalence=prevalence,
         scan_hash=scan_hash,
         log_odds=answer.log_odds,
         model=(held_out or bundle).manifest.summary(prediction.classifier == WITHOUT_AGE),
         input_hash=input_hash,
+        braingrade_version=__version__,
+        age=job.scan.age,
+        bundled=bundle.is_bundled,
     )
     write_image(job.files.statmap(name), answer.map, fields_of(record))
-    return dataclasses.replace(before, computed=True)
+    return before
 
 
-def _answer(job: Job, bundle: Bundle, name: str, scan: Preprocessed) -> _Answer:
+def _answer(job: Job, bundle: Bundle, name: str, scan: Preprocessed, prevalence: float) -> _Answer:
     """Run the model, and write its table."""
     device, manifest = scan.image.device, bundle.manifest
     model, coverage = load_model(bundle, device)
@@ -122,7 +130,7 @@ def _answer(job: Job, bundle: Bundle, name: str, scan: Preprocessed) -> _Answer:
         expected = model_labels(job.files, scan, bundle.segmenter_path)
         prepared = prepare(bundle_settings(bundle).input_kind, scan.image, expected, coverage)
         assessment = model.assess(prepared, job.scan.age)
-        prediction, log_odds = _with_probability(prediction, job, manifest, assessment)
+        prediction, log_odds = _with_probability(prediction, job, manifest, assessment, prevalence)
         if assessment.working_map:
             grades = assessment.working_map().where(coverage & (labels > 0), grades)
         contributions = assessment.cell_contributions
@@ -137,7 +145,7 @@ def _answer(job: Job, bundle: Bundle, name: str, scan: Preprocessed) -> _Answer:
 
 
 def _with_probability(
-    prediction: Prediction, job: Job, manifest: Manifest, assessment: Assessment
+    prediction: Prediction, job: Job, manifest: Manifest, assessment: Assessment, prevalence: float
 ) -> tuple[Prediction, float | None]:
     """The prediction with its probability or the reason for none, and the log-odds."""
     classifier = assessment.answered_by
@@ -146,7 +154,7 @@ def _with_probability(
     if classifier is None:
         return replace(prediction, notes=["this model needs an age"]), None
     log_odds = float(assessment.log_odds[classifier])
-    value = round(probability(log_odds, job.options.prevalence), 4)
+    value = round(probability(log_odds, prevalence), 4)
     ageless = classifier == WITHOUT_AGE and job.scan.age is None
     answered = replace(
         prediction,

@@ -3,12 +3,14 @@
 import numpy as np
 import pandas as pd
 
+from braingrade import __version__
 from braingrade.derivatives.label_tables import write_label_tables
 from braingrade.derivatives.names import ScanFiles
 from braingrade.derivatives.records import SegmentationRecord, VolumesRecord, fields_of
 from braingrade.derivatives.tables import write_table
+from braingrade.participant.choices import norms_copy
 from braingrade.participant.job import Job
-from braingrade.runtime.files import checksum_of
+from braingrade.runtime.files import checksum_of, write_bytes
 from braingrade.segmentation.composites import COMPOSITES, INTRACRANIAL, composite_volumes
 from braingrade.segmentation.labels import NAMES
 from braingrade.segmentation.norms import load_norms
@@ -32,7 +34,10 @@ def native_volumes(files: ScanFiles) -> tuple[Floats, Floats, float]:
 def write_volumes(job: Job) -> None:
     volumes, percent, cavity = native_volumes(job.files)
     norms_path = job.options.norms or BUNDLED_NORMS
-    norms = load_norms(norms_path)
+    norms, sha256 = load_norms(norms_path), checksum_of(norms_path)
+    bundled = sha256 == checksum_of(BUNDLED_NORMS)
+    if not bundled:  # so that later runs need not be given them again
+        write_bytes(norms_copy(job.out_dir, sha256), norms_path.read_bytes())
     z, composite_z = np.full_like(volumes, np.nan), np.full(len(COMPOSITES), np.nan)
     if job.scan.age is not None and norms.segmenter == SegmentationRecord.load(job.files).segmenter:
         z = norms.z_scores(volumes, job.scan.age, job.scan.sex, cavity)
@@ -43,9 +48,13 @@ def write_volumes(job: Job) -> None:
     record = VolumesRecord(
         sources=job.source_uris,
         cavity_volume_mm3=None if np.isnan(cavity) else round(cavity),
-        norms_sha256=checksum_of(norms_path),
+        norms_sha256=sha256,
         age=job.scan.age,
         sex=job.scan.sex,
+        braingrade_version=__version__,
+        bundled_norms=bundled,
+        age_problem=job.scan.age_problem,
+        supplied=list(job.scan.supplied),
     )
     write_label_tables(job.out_dir)
     named = {"name": {"Description": "The sum of structures."}}

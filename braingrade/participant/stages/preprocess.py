@@ -1,45 +1,57 @@
 """Read, mask, register, correct, standardise and check."""
 
+import dataclasses
+
+from msgspec.structs import replace
+
 from braingrade import __version__
 from braingrade.derivatives.dataset import dataset_name
-from braingrade.derivatives.freshness import discard_all_but, discard_if_outdated, is_current
+from braingrade.derivatives.freshness import discard
+from braingrade.derivatives.names import sidecar
 from braingrade.derivatives.preprocessed import DESCRIPTION, write_preprocessed
-from braingrade.derivatives.records import PreprocessingRecord, Recipe
+from braingrade.derivatives.records import PreprocessingRecord, Recipe, fields_of
 from braingrade.imaging.geometry import Volume
 from braingrade.imaging.preprocessing import Evidence, Preprocessed, adopt_registered, preprocess
 from braingrade.imaging.quality import check_brainless, check_header, check_image
-from braingrade.imaging.reading import read_image, source_sha256
+from braingrade.imaging.reading import source_sha256
 from braingrade.imaging.verdict import Verdict
-from braingrade.participant.job import Job, Progress
+from braingrade.participant.hashes import preprocessing_hash
+from braingrade.participant.job import Job
+from braingrade.participant.plan import PREPROCESSING
+from braingrade.participant.progress import Progress
+from braingrade.participant.source import content_key, file_key, read_source
 from braingrade.runtime.devices import choose_device
 from braingrade.runtime.errors import UnusableScanError
-from braingrade.runtime.files import hash_of
+from braingrade.runtime.files import write_json
 
 
-def preprocess_scan(job: Job, _before: Progress) -> Progress:
-    outputs, stored = job.files.of_preprocessing(), PreprocessingRecord.find(job.files)
-    recipe = job.options.recipe(earlier=stored.preprocessing if stored else None)
+def preprocess_scan(job: Job, before: Progress) -> Progress:
+    files, recipe, stored = (
+        job.files,
+        before.plan.choices.recipe,
+        PreprocessingRecord.find(job.files),
+    )
+    if problem := before.plan.problem:
+        return _unreadable(before, problem)
     try:
-        contents = [source_sha256(path) for path in (job.scan.path, job.scan.coverage_path) if path]
+        if stored and PREPROCESSING in before.plan.kept:
+            _follow_file(job, stored)
+            return dataclasses.replace(before, verdict=stored.quality, input_hash=stored.input_hash)
+        image, coverage = read_source(job.scan)
+        sha256, stored_as = source_sha256(job.scan.path), file_key(job.scan)
     except UnusableScanError as error:
-        return Progress(Verdict(failures=[f"unreadable: {error}"]), keep_earlier=True)
-    input_hash = hash_of(__version__, recipe, job.scan.is_registered, contents)
-    if stored and is_current(outputs, input_hash):
-        return Progress(stored.quality, input_hash, computed=False)
-    discard_if_outdated(job.files, outputs, input_hash, upstream=[])
-    try:
-        image = read_image(job.scan.path)
-        mask = read_image(job.scan.coverage_path).volume if job.scan.coverage_path else None
-    except UnusableScanError as error:
-        return _unusable(job, Verdict(failures=[f"unreadable: {error}"]))
+        return _unreadable(before, str(error))
+    content, mask = content_key(image, coverage), coverage.volume if coverage else None
+    input_hash = preprocessing_hash(job.scan, recipe, content)
+    if stored is None or stored.input_hash != input_hash:
+        discard(files.of_preprocessing() + files.of_segmentation())
     verdict = check_header(image)
     try:
         scan, evidence = _preprocess(job, recipe, image.volume, mask)
         verdict += check_image(scan, evidence, declared_coverage=mask is not None)
     except UnusableScanError as error:
-        return _unusable(
-            job, verdict + check_brainless(image.volume) + Verdict(failures=[f"brain: {error}"])
-        )
+        verdict += check_brainless(image.volume) + Verdict(failures=[f"brain: {error}"])
+        return dataclasses.replace(before, verdict=verdict)
     record = PreprocessingRecord(
         description=DESCRIPTION,
         skull_stripped=scan.stripped,
@@ -48,13 +60,16 @@ def preprocess_scan(job: Job, _before: Progress) -> Progress:
         sources=job.source_uris,
         preprocessing=recipe,
         source_dataset=dataset_name(job.scan.dataset),
-        source_sha256=contents[0],
+        source_sha256=sha256,
         source_fingerprint=image.fingerprint(),
         quality=verdict,
         input_hash=input_hash,
+        braingrade_version=__version__,
+        source_content_key=content,
+        source_file_key=stored_as,
     )
     write_preprocessed(job.files, scan, record)
-    return Progress(verdict, input_hash)
+    return dataclasses.replace(before, verdict=verdict, input_hash=input_hash)
 
 
 def _preprocess(
@@ -67,6 +82,18 @@ def _preprocess(
     return preprocess(volume, recipe)
 
 
-def _unusable(job: Job, verdict: Verdict) -> Progress:
-    discard_all_but(job.files, [job.files.qc, job.files.predictions])
-    return Progress(verdict)
+def _follow_file(job: Job, stored: PreprocessingRecord) -> None:
+    """Record the file that now holds the same image, so that it need not be decoded again."""
+    if (stored_as := file_key(job.scan)) != stored.source_file_key:
+        record = replace(
+            stored,
+            sources=job.source_uris,
+            source_sha256=source_sha256(job.scan.path),
+            source_file_key=stored_as,
+        )
+        write_json(sidecar(job.files.preproc), fields_of(record))
+
+
+def _unreadable(before: Progress, reason: str) -> Progress:
+    verdict = Verdict(failures=[f"unreadable: {reason}"])
+    return dataclasses.replace(before, verdict=verdict, unreadable=True)

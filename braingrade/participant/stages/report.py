@@ -3,9 +3,12 @@
 import dataclasses
 
 from braingrade import __version__
+from braingrade.derivatives.integrity import is_intact
 from braingrade.derivatives.names import LOGS
 from braingrade.derivatives.records import VolumesRecord, passed_qc
-from braingrade.participant.job import Job, Progress
+from braingrade.participant.choices import recorded_norms
+from braingrade.participant.job import Job
+from braingrade.participant.progress import Progress
 from braingrade.runtime.files import file_sha256, hash_of, write_bytes
 from braingrade.segmentation.shipped import BUNDLED_NORMS
 
@@ -13,26 +16,29 @@ HASH_WITHIN_BYTES = 200
 
 
 def report_scan(job: Job, progress: Progress) -> Progress:
-    write_report(job)
+    if not progress.abandoned:
+        write_report(job)
     return progress
 
 
 def write_report(job: Job, *, again: bool = False) -> None:
     """A page that shows the current results is left alone, unless it is asked for ``again``."""
     files, scan = job.files, job.scan
+    norms = job.options.norms or recorded_norms(job.out_dir, VolumesRecord.find(files))
     if passed_qc(files):  # the tables may have changed since the results were made
         used = VolumesRecord.load(files)
         scan = dataclasses.replace(scan, age=used.age, sex=used.sex)
     # The sidecars of the images hold the hashes of their inputs.
     shown = [path for path in files.existing() if path.suffix in (".json", ".tsv")]
+    shown = [path for path in shown if path.exists()]
     input_hash = hash_of(__version__, scan.age, scan.sex, [*map(file_sha256, shown)])
-    if not again and files.report.exists():
+    if not again and is_intact(files.report):
         with files.report.open("rb") as page:
             if input_hash.encode() in page.read(HASH_WITHIN_BYTES):
                 return
     from braingrade.participant.page.scan_page import ScanPage
 
-    content = ScanPage(scan, files, job.options.norms or BUNDLED_NORMS)
+    content = ScanPage(scan, files, norms if norms.exists() else BUNDLED_NORMS)
     if procedure := content.procedure:
         path = job.out_dir / LOGS / f"CITATION_{procedure.name}.md"
         write_bytes(path, procedure.markdown().encode())

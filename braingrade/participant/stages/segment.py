@@ -1,12 +1,13 @@
 """Label the structures, and measure them."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
 import torch
 
-from braingrade.derivatives.freshness import discard_if_outdated, is_current
+from braingrade import __version__
+from braingrade.derivatives.freshness import discard, is_current
 from braingrade.derivatives.images import read_working_image, write_image
 from braingrade.derivatives.names import ScanFiles
 from braingrade.derivatives.preprocessed import read_preprocessed
@@ -16,15 +17,17 @@ from braingrade.imaging.preprocessing import Preprocessed
 from braingrade.imaging.reading import source_sha256
 from braingrade.imaging.resampling import carry
 from braingrade.imaging.verdict import Verdict
-from braingrade.participant.job import Job, Progress
+from braingrade.participant.hashes import segmentation_hash
+from braingrade.participant.job import Job
 from braingrade.participant.native import native_grid
+from braingrade.participant.progress import Progress
 from braingrade.runtime.devices import choose_device
 from braingrade.runtime.errors import UnusableScanError
-from braingrade.runtime.files import checksum_of, hash_of
+from braingrade.runtime.files import checksum_of
 from braingrade.segmentation import given_labels
 from braingrade.segmentation.labels import count_voxels
 from braingrade.segmentation.segmenter import labels_on, segment
-from braingrade.segmentation.shipped import BUNDLED_SEGMENTER
+from braingrade.segmentation.shipped import BUNDLED_SEGMENTER, EXTERNAL
 from braingrade.segmentation.stored import load_segmenter
 from braingrade.segmentation.volumes import check_volumes, shown_whole
 
@@ -41,26 +44,26 @@ class _Labels:
 def segment_scan(job: Job, before: Progress) -> Progress:
     if before.verdict.failures:
         return before
-    stored, folder = SegmentationRecord.find(job.files), job.options.segmentation
     try:
-        given = folder and given_labels.find_labels(
-            folder, job.scan.stem, registered=job.scan.is_registered
-        )
-        sha256 = source_sha256(given) if given else None
-        # Another program's labels stay when the option is left off, as a recipe does.
-        if stored and is_current(
-            job.files.of_segmentation(), _input_hash(before, sha256 or stored.given_sha256)
-        ):
-            return Progress(before.verdict + stored.quality, stored.input_hash, before.computed)
-        record = _segment(job, given, sha256, _input_hash(before, sha256))
+        given, sha256 = _given_labels(job, before.plan.choices.given_sha256)
+        input_hash = segmentation_hash(before.input_hash, sha256)
+        if is_current(job.files.of_segmentation(), input_hash):
+            record = SegmentationRecord.load(job.files)
+        else:
+            discard(job.files.of_segmentation())
+            record = _segment(job, given, sha256, input_hash)
     except UnusableScanError as error:
         failed = before.verdict + Verdict(failures=[f"segmentation: {error}"])
-        return Progress(failed, keep_earlier=folder is not None)
-    return Progress(before.verdict + record.quality, record.input_hash)
+        return replace(before, verdict=failed, unreadable=job.options.segmentation is not None)
+    return replace(before, verdict=before.verdict + record.quality, input_hash=input_hash)
 
 
-def _input_hash(before: Progress, given_sha256: str | None) -> str:
-    return hash_of(before.input_hash, checksum_of(BUNDLED_SEGMENTER), given_sha256)
+def _given_labels(job: Job, earlier_sha256: str | None) -> tuple[Path | None, str | None]:
+    """Another program's labels, and their checksum. Earlier ones stay if the option is left off."""
+    if folder := job.options.segmentation:
+        path = given_labels.find_labels(folder, job.scan.stem, registered=job.scan.is_registered)
+        return path, source_sha256(path)
+    return (job.live_files.native_labels if earlier_sha256 else None), earlier_sha256
 
 
 def model_labels(files: ScanFiles, scan: Preprocessed, segmenter: Path) -> torch.Tensor:
@@ -85,14 +88,11 @@ def _segment(
         raise UnusableScanError("No structure was found.")
     labels = _Labels(found.labels, labels_on(found, grid), found.template_mm3)
     if given:
-        labels = _replace(labels, given_labels.read_labels(given), scan, grid)
+        labels = _with_given(labels, given_labels.read_labels(given), scan, grid)
     scale = None if scan.to_native is None else float(np.linalg.det(scan.to_native))
     verdict = Verdict()
     if job.scan.coverage_path is None:
         verdict = check_volumes(labels.template_mm3.numpy(), segmenter.typical_mm3.numpy(), scale)
-    discard_if_outdated(
-        job.files, job.files.of_segmentation(), input_hash, job.files.of_preprocessing()
-    )
     whole = shown_whole(labels.working, scan.coverage, scan.stripped)
     if job.scan.coverage_path is not None:
         whole &= (labels.template_mm3 > STRAY_SHARE * segmenter.typical_mm3).numpy()
@@ -100,19 +100,20 @@ def _segment(
     write_image(job.files.native_labels, labels.native, job.sources, affine)
     record = SegmentationRecord(
         sources=job.source_uris,
-        segmenter=given_labels.EXTERNAL if given else checksum_of(BUNDLED_SEGMENTER),
+        segmenter=EXTERNAL if given else checksum_of(BUNDLED_SEGMENTER),
         template_volumes_mm3=labels.template_mm3.numpy().round(2).tolist(),
         shown_whole=whole.tolist(),
         native_scale=scale,
         quality=verdict,
         given_sha256=given_sha256,
         input_hash=input_hash,
+        braingrade_version=__version__,
     )
     write_image(job.files.labels, labels.working, fields_of(record))
     return record
 
 
-def _replace(own: _Labels, given: Volume, scan: Preprocessed, grid: Grid) -> _Labels:
+def _with_given(own: _Labels, given: Volume, scan: Preprocessed, grid: Grid) -> _Labels:
     to_native = IDENTITY if scan.to_native is None else scan.to_native
     given_labels.check_alignment(given, to_native, own.working)
     placed = Volume(given.data.to(own.working), np.linalg.inv(to_native) @ given.affine)

@@ -1,0 +1,100 @@
+"""The group level of a folder that many runs have written to."""
+
+import json
+import shutil
+
+import numpy as np
+import pytest
+
+import braingrade
+from bids_app.main import main
+from tests.helpers import anat, table
+from tests.reruns import own_norms, predictions, set_version, z_scores
+
+pytestmark = pytest.mark.usefixtures("quickly")
+GRADING = "oasis1grading"
+
+
+@pytest.fixture
+def source(bids, tmp_path):
+    return shutil.copytree(bids, tmp_path / "in")
+
+
+def group(source, out, *options):
+    assert main([str(each) for each in (source, out, "group", *options)]) == 0
+    names = ("predictions", "structures", "qc")
+    return {name: table(out / f"group/{name}.tsv", "participant_id") for name in names}
+
+
+def again(source, out, **options):
+    scan = braingrade.Scan(anat(source, "left"), 70, "F")
+    braingrade.process_scan(scan, out, braingrade.Options(**options))
+
+
+def test_prevalences_and_norms_are_not_mixed(source, out, copy, tmp_path, capsys):
+    again(source, copy, prevalence=0.1, norms=own_norms(tmp_path / "norms.json"))
+    found = group(source, copy)
+    rows = found["predictions"].dropna(subset="probability")
+    assert set(rows["prevalence"]) == {0.5}
+    np.testing.assert_allclose(
+        rows["probability"]["sub-left"], predictions(out)["probability"], atol=2e-4
+    )
+    z = found["structures"]["volume_z"]
+    assert z["sub-left"].isna().all()
+    np.testing.assert_array_equal(z["sub-reordered"], z_scores(out, "reordered"))
+    assert "z-scores from other norms" in capsys.readouterr().err
+
+
+def test_versions_are_not_mixed(source, copy, monkeypatch):
+    set_version(monkeypatch, "9.9.9")
+    again(source, copy)
+    found = group(source, copy)
+    assert found["predictions"].dropna(subset="probability")["version"].nunique() == 1
+    assert found["structures"].loc["sub-left", ["volume_mm3", "grade"]].isna().all(axis=None)
+    assert len(list(copy.glob(f"group/*desc-{GRADING}v*_statmap.nii.gz"))) == 2
+
+
+def test_a_dataset_whose_name_was_edited_keeps_its_results(source, copy):
+    description = {"Name": "Renamed", "BIDSVersion": "1.10.0"}
+    (source / "dataset_description.json").write_text(json.dumps(description))
+    anat(source, "new").parent.mkdir(parents=True)
+    shutil.copy(anat(source, "left"), anat(source, "new"))
+    braingrade.process_scan(braingrade.Scan(anat(source, "new")), copy)
+    assert sorted(group(source, copy)["qc"].index.str[4:]) == [
+        "cut",
+        "healthy",
+        "left",
+        "new",
+        "reordered",
+    ]
+
+
+def test_results_of_other_people_do_not_get_this_datasets_labels(source, copy, capsys):
+    """Another dataset of the same Name, with another sub-left and no sub-reordered."""
+    shutil.copy(anat(source, "healthy"), anat(source, "left"))
+    shutil.rmtree(source / "sub-reordered")
+    (source / "participants.tsv").write_text("participant_id\nsub-left\nsub-healthy\nsub-cut\n")
+    assert sorted(group(source, copy)["qc"].index) == ["sub-cut", "sub-healthy"]
+    assert "results of another image" in capsys.readouterr().err
+
+
+def excluded(found):
+    return {name: set(rows.index[rows["excluded"]]) for name, rows in found.items()}
+
+
+def test_an_exclusion_is_marked_in_every_table_and_lasts(source, copy):
+    everywhere = dict.fromkeys(("predictions", "structures", "qc"), {"sub-left"})  # noqa: RUF024
+    assert excluded(group(source, copy, "--exclude", "left")) == everywhere
+    assert excluded(group(source, copy)) == everywhere
+    assert "sub-left" not in (copy / "group/embedding.tsv").read_text()
+    ratings = copy / "ratings.tsv"
+    ratings.write_text(ratings.read_text().replace("reject", "accept"))
+    assert excluded(group(source, copy))["qc"] == set()
+
+
+def test_a_whole_qc_table_excludes_only_its_marked_rows(source, copy, tmp_path):
+    marked = group(source, copy)["qc"]
+    marked.loc[["sub-cut", "sub-healthy"], "excluded"] = True
+    marked.to_csv(tmp_path / "qc.tsv", sep="\t")
+    found = group(source, copy, "--exclude", tmp_path / "qc.tsv")
+    assert excluded(found)["qc"] == {"sub-cut", "sub-healthy"}
