@@ -42,6 +42,7 @@ models: install
 
 figures: install
 	$(BIN)/python -m benchmarks.segmenter_accuracy $(DATA) $(WORK)
+	$(BIN)/python -m benchmarks.segmenter_response $(DATA) $(WORK)
 	$(BIN)/python -m benchmarks.grading_accuracy $(DATA) $(WORK)
 	$(BIN)/python -m benchmarks.other_scanner $(DATA) $(WORK)
 	$(BIN)/python -m benchmarks.stability $(DATA) $(WORK)

@@ -13,6 +13,8 @@ import pandas as pd
 import psutil
 from numpy.typing import NDArray
 
+from braingrade.cohort.scan import Scan
+
 LABELS, VOLUMES = "seg-braincolor_dseg.nii.gz", "seg-braincolor_morph.tsv"
 MODELS = "oasis1grading", "oasis1patchnet"
 BOTH_MODELS = "--model", *MODELS
@@ -41,6 +43,11 @@ def participant(bids: Path, out: Path, *options: object) -> tuple[float, float]:
 
 def anat(root: Path, person: str, ending: str = "T1w.nii.gz") -> Path:
     return root / person / "anat" / f"{person}_{ending}"
+
+
+def output_of(scan: Path, root: Path, ending: str) -> Path:
+    """The file of a scan, with or without a session, in another dataset."""
+    return root / Scan(scan).folder / f"{Scan(scan).stem}_{ending}"
 
 
 def voxels(path: Path) -> NDArray[np.generic]:

@@ -79,11 +79,11 @@ def slab_and_whole(data: Path, work: Path, settings: dict[str, object]) -> pd.Da
         options,
     )
     publication, rows = plan_training(request, work / "fits")[1], {}
-    for side in publication.folds:
-        for slab in (side.study.scans[row].scan for row in side.held_out):
+    for fitted in publication.folds:
+        for slab in (fitted.study.scans[row].scan for row in fitted.held_out):
             if (person := f"sub-{slab.participant}") in TWICE:
                 whole = braingrade.Scan(anat(data / TWICE[person], person), slab.age)
-                fold = braingrade.Options(models=(publication.fold_bundle(side),))
+                fold = braingrade.Options(models=(publication.fold_bundle(fitted),))
                 outs = work / "twice-slab", work / "twice-whole"
                 for scan, out in zip((slab, whole), outs, strict=True):
                     shutil.rmtree(out, ignore_errors=True)

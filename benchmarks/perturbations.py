@@ -8,9 +8,10 @@ import torch
 from numpy.typing import NDArray
 from scipy.spatial.transform import Rotation
 
+from braingrade.imaging.filters import gaussian
 from braingrade.imaging.geometry import Volume, grid_points
 from braingrade.imaging.reading import read_image
-from braingrade.imaging.resampling import resample
+from braingrade.imaging.resampling import resample, shrink
 
 
 def moved(
@@ -52,6 +53,30 @@ def noisy(path: Path, labels: NDArray[np.generic]) -> nib.Nifti1Image:
     return nib.Nifti1Image(np.hypot(values + real, imaginary), image.affine, dtype=np.int16)
 
 
+def blurred(path: Path, sigma_mm: float = 1.0) -> nib.Nifti1Image:
+    head = read_image(path).volume
+    return _image(head.with_data(gaussian(head.data, list(sigma_mm / head.grid.spacing))))
+
+
+def with_gamma(path: Path, gamma: float) -> nib.Nifti1Image:
+    head = read_image(path).volume
+    return _image(head.with_data(head.data.clamp(min=0) ** gamma))
+
+
+def with_offset(path: Path) -> nib.Nifti1Image:
+    """Zero is no longer the floor."""
+    head = read_image(path).volume
+    return _image(head.with_data(head.data + 0.5 * head.data[head.data > head.data.mean()].mean()))
+
+
+def coarsened(path: Path, voxel_mm: float = 2.0) -> nib.Nifti1Image:
+    """Each new voxel is about the mean of what it covers."""
+    head = read_image(path).volume
+    grid = head.grid.resize([round(mm / voxel_mm) for mm in head.grid.spacing * head.grid.shape])
+    fine = grid.resize([2 * size for size in grid.shape])
+    return _image(shrink(Volume(resample(head, fine), fine.affine), voxel_mm))
+
+
 def stripped(path: Path) -> nib.Nifti1Image:
     """Stripped by deepbet's fine network, which braingrade does not use."""
     from deepbet.bet import BrainExtraction
@@ -60,5 +85,5 @@ def stripped(path: Path) -> nib.Nifti1Image:
 
 
 def _image(volume: Volume) -> nib.Nifti1Image:
-    scale = 1000 / float(volume.data.max())
+    scale = 30_000 / float(volume.data.max())
     return nib.Nifti1Image((volume.data * scale).round().short().numpy(), volume.affine)

@@ -29,6 +29,7 @@ def train(data: Path, work: Path, name: str, **settings: Any) -> bundles.Bundle:
         work / "oasis1-slabs",
         folder,
         config,
+        options=braingrade.Options(replace=True),
         work_dir=work / "fits",
         workers=available_cores(),
     )

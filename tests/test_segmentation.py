@@ -16,6 +16,7 @@ from braingrade.imaging.geometry import WORKING_GRID, Grid, Volume, grid_points
 from braingrade.imaging.template import template
 from braingrade.segmentation import labels as names
 from braingrade.segmentation.composites import COMPOSITES, composite_volumes
+from braingrade.segmentation.islands import without_islands
 from braingrade.segmentation.norms import fit_norms, load_norms
 from braingrade.segmentation.segmenter import Segmentation, labels_on
 from braingrade.segmentation.volumes import shown_whole
@@ -85,6 +86,15 @@ def test_a_border_is_placed_between_working_voxels():
         affine = np.eye(4)
         affine[0, 3] = x
         assert labels_on(found, Grid((2, 2, 2), affine))[0, 0, 0] == expected
+
+
+def test_a_stray_voxel_of_the_hippocampus_joins_what_surrounds_it():
+    labels = torch.full((20, 9, 9), 44, dtype=torch.uint8)
+    labels[1:5, 1:5, 1:5], labels[8:11, 1:5, 1:5] = 47, 47  # cut in two, as by a slab
+    labels[14:] = 170
+    expected = labels.clone()
+    labels[17, 4, 4] = 47
+    assert torch.equal(without_islands(labels), expected)
 
 
 def test_a_structure_that_runs_into_the_unseen_is_not_whole():

@@ -19,6 +19,7 @@ from braingrade.imaging.geometry import (
 from braingrade.imaging.resampling import carry
 from braingrade.imaging.template import template_brain
 from braingrade.runtime.devices import Batching, reduced_precision
+from braingrade.segmentation.islands import without_islands
 from braingrade.segmentation.labels import CLASS_COUNT, LABELS, to_labels
 from braingrade.segmentation.network import CORNERS, Features, SegmentationNetwork, View
 
@@ -55,7 +56,8 @@ def segment(
         classes.append(torch.cat([first, second], 1))
         leads.append((best - logits.gather(1, second))[:, 0].sigmoid())
     labels, runner_up = (_fill(region, each, 0) for each in to_labels(torch.cat(classes)).T)
-    return Segmentation(labels, runner_up, _fill(region, torch.cat(leads), 1), volumes[1:].cpu())
+    lead = _fill(region, torch.cat(leads), 1)
+    return Segmentation(without_islands(labels), runner_up, lead, volumes[1:].cpu())
 
 
 def labels_on(found: Segmentation, grid: Grid) -> torch.Tensor:
@@ -65,12 +67,12 @@ def labels_on(found: Segmentation, grid: Grid) -> torch.Tensor:
     """
     labels = carry(Volume(found.labels, WORKING_GRID.affine), grid)
     if grid.voxel_mm3 < FINEST_INTERPOLATED_MM3:
-        return labels
+        return without_islands(labels)
     voxels = carry(Volume(_borders(found.labels), WORKING_GRID.affine), grid).nonzero()
     to_working = np.linalg.inv(WORKING_GRID.affine) @ grid.affine
     for part in voxels.split(VOXELS_AT_ONCE[voxels.device.type]):
         labels[*part.T] = _vote(found, transform_points(to_working, part))
-    return labels
+    return without_islands(labels)
 
 
 def _borders(labels: torch.Tensor) -> torch.Tensor:

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from braingrade.derivatives.records import ModelRecord, PreprocessingRecord
+from braingrade.derivatives.records import FIRST_VERSION, ModelRecord, PreprocessingRecord
 from braingrade.methods.registry import METHODS
 from braingrade.runtime.files import hash_of
 from braingrade.segmentation.shipped import EXTERNAL
@@ -34,9 +34,15 @@ PREPROCESSING = {
     f"with N4 (Tustison et al. 2010), and affinely registered (Avants et al. 2011) to {_SPACE}.",
     "registered": f"Images came already aligned to {_SPACE}. They were {_CORRECTED}",
 }
-OWN_LABELS = (
+FIRST_LABELS = (
     "A U-Net, trained on model-labelled images of the IXI dataset, labelled the intracranial "
     "cavity and 132 BrainCOLOR structures."
+)
+OWN_LABELS = (
+    "A U-Net labelled the intracranial cavity and 132 BrainCOLOR structures. It was trained on "
+    "images of OASIS-1 (Marcus et al. 2007), some with labels provided by Neuromorphometrics, Inc. "
+    "(http://Neuromorphometrics.com/) under academic subscription, and on model-labelled images of "
+    "the IXI dataset."
 )
 GIVEN_LABELS = "The 132 BrainCOLOR structures came from another program, which should be cited too."
 EXPORTS = (
@@ -74,11 +80,12 @@ def procedure_of(
     """From the sidecars of a scan's standardised image and of its models' maps."""
     recipe = "registered" if preprocessing.source_was_registered else preprocessing.preprocessing
     given = segmenter == EXTERNAL
+    is_first = preprocessing.braingrade_version == FIRST_VERSION  # it had another segmenter
     sentences = [
         f"T1-weighted images were processed with braingrade {preprocessing.braingrade_version}.",
         PREPROCESSING[recipe],
         "Intensities were standardised on grey and white matter.",
-        GIVEN_LABELS if given else OWN_LABELS,
+        GIVEN_LABELS if given else FIRST_LABELS if is_first else OWN_LABELS,
         *(
             f"{METHODS[stored.method].procedure}, as adapted in braingrade, using the model "
             f"{name} (SHA-256 {stored.prediction.model_sha256[:12]}) at an assumed prevalence "
