@@ -1,6 +1,7 @@
 """The participant level."""
 
 import logging
+import os
 from argparse import Namespace
 from collections.abc import Sequence
 from functools import partial
@@ -16,7 +17,7 @@ from braingrade.derivatives.dataset import check_output_folder
 from braingrade.methods.bundles import DEFAULT_MODEL
 from braingrade.participant.job import Job, Options
 from braingrade.participant.stages.report import write_report
-from braingrade.runtime.errors import NothingSelectedError
+from braingrade.runtime.errors import DamagedOutputError, NothingSelectedError, SettingsError
 from braingrade.runtime.tasks import Task, run_tasks
 
 logger = logging.getLogger(__name__)
@@ -28,6 +29,8 @@ def run(args: Namespace) -> Exit:
     options = options_from(args, args.model or [DEFAULT_MODEL])
     if args.preprocess_only:
         options = options.without_models()
+    if args.dry_run and args.reports_only:
+        raise SettingsError("--dry-run lists a full run. --reports-only changes only the pages.")
     if args.dry_run:
         return print_plan(findings, args.out_dir, options)
     return (_write_reports if args.reports_only else process_all)(args, findings, options)
@@ -36,14 +39,28 @@ def run(args: Namespace) -> Exit:
 def _write_reports(args: Namespace, findings: Sequence[Finding], options: Options) -> Exit:
     jobs = [Job(finding.scan, args.out_dir, options) for finding in findings if finding.scan]
     tasks = [
-        Task(job.scan.source, partial(write_report, job, again=True))
+        Task(job.scan.source, partial(_write_report, job))
         for job in jobs
-        if job.files.qc.exists()
+        if os.path.lexists(job.files.qc)
     ]
     if not tasks:
         raise NothingSelectedError(f"{args.out_dir} holds no results of the selected scans.")
+    failed = 0
     with progress("Reports", len(tasks)) as advance:
-        for _ in run_tasks(tasks, plan_workers(args, len(tasks))):
+        for _, problem in run_tasks(tasks, plan_workers(args, len(tasks))):
+            if problem:
+                logger.error("%s", problem)
+                failed += 1
             advance(1)
-    logger.info("%d pages written; %d scans have no results.", len(tasks), len(jobs) - len(tasks))
-    return Exit.DONE
+    written, without = len(tasks) - failed, len(jobs) - len(tasks)
+    logger.info("%d pages written; %d scans have no results.", written, without)
+    return Exit.SOME_FAILED if failed else Exit.DONE
+
+
+def _write_report(job: Job) -> str | None:
+    """Returns what kept the page from being written."""
+    try:
+        write_report(job, again=True)
+    except DamagedOutputError as error:
+        return str(error)
+    return None

@@ -1,11 +1,14 @@
 """For tests that run one scan again and again."""
 
+import importlib
 import json
+import pkgutil
 import sys
 
 import numpy as np
 import pytest
 
+import braingrade
 from braingrade.participant.stages import preprocess, segment
 from braingrade.segmentation.shipped import BUNDLED_NORMS
 from tests.helpers import anat, table
@@ -41,6 +44,10 @@ def quickly(monkeypatch):
 
 
 def set_version(monkeypatch, version):
+    # A module that was first imported later would keep the version for all other tests.
+    for module in pkgutil.walk_packages(braingrade.__path__, "braingrade."):
+        if module.name.split(".")[1] not in ("methods", "imaging"):
+            importlib.import_module(module.name)
     for name, module in list(sys.modules.items()):
         if name.startswith("braingrade") and "__version__" in vars(module):
             monkeypatch.setattr(module, "__version__", version)

@@ -8,7 +8,9 @@ import pytest
 
 import braingrade
 from bids_app.main import main
+from braingrade.derivatives.seen import record_trained_on
 from tests.helpers import anat, table
+from tests.made_up_results import SHA, Results
 from tests.reruns import own_norms, predictions, set_version, z_scores
 
 pytestmark = pytest.mark.usefixtures("quickly")
@@ -51,6 +53,7 @@ def test_versions_are_not_mixed(source, copy, monkeypatch):
     found = group(source, copy)
     assert found["predictions"].dropna(subset="probability")["version"].nunique() == 1
     assert found["structures"].loc["sub-left", ["volume_mm3", "grade"]].isna().all(axis=None)
+    assert set(found["structures"].loc["sub-left", "model_version"]) == {"9.9.9"}
     assert len(list(copy.glob(f"group/*desc-{GRADING}v*_statmap.nii.gz"))) == 2
 
 
@@ -92,9 +95,38 @@ def test_an_exclusion_is_marked_in_every_table_and_lasts(source, copy):
     assert excluded(group(source, copy))["qc"] == set()
 
 
+def test_an_exclusion_keeps_the_reviewers_rows_and_columns(source, copy):
+    rows = ["source\trater\trating\tcomment", "sub-cut/anat/sub-cut_T1w.nii.gz\tA\tn/a\task again"]
+    left = "sub-left/anat/sub-left_T1w.nii.gz\tB\t{}\tfine"
+    (copy / "ratings.tsv").write_text("\n".join([*rows, left.format("accept")]))
+    group(source, copy, "--exclude", "left", "healthy")
+    added = "sub-healthy/anat/sub-healthy_T1w.nii.gz\tn/a\treject\tgiven to --exclude"
+    assert (copy / "ratings.tsv").read_text().splitlines() == [*rows, left.format("reject"), added]
+
+
 def test_a_whole_qc_table_excludes_only_its_marked_rows(source, copy, tmp_path):
     marked = group(source, copy)["qc"]
     marked.loc[["sub-cut", "sub-healthy"], "excluded"] = True
     marked.to_csv(tmp_path / "qc.tsv", sep="\t")
     found = group(source, copy, "--exclude", tmp_path / "qc.tsv")
     assert excluded(found)["qc"] == {"sub-cut", "sub-healthy"}
+
+
+def test_another_plain_image_of_someone_who_was_trained_on_tests_nothing(tmp_path):
+    made, rows = Results(tmp_path / "out"), ["filename,participant_id,diagnosis"]
+    for number in range(10):
+        model = {"probability": 0.1 + 0.08 * number, "grades": np.linspace(0, number / 10, 133)}
+        made.add(f"sub-i{number}", np.full(133, 1000.0 + number), model, dataset="")
+        verdict = anat(made.out, f"i{number}", "qc.json")
+        verdict.write_text(
+            json.dumps(json.loads(verdict.read_text()) | {"Source": f"i{number}.nii"})
+        )
+        (tmp_path / f"i{number}.nii").touch()
+        rows.append(
+            f"i{number}.nii,p{number // 2 if number < 2 else number},{'AD' if number > 5 else 'CN'}"
+        )
+    (tmp_path / "labels.csv").write_text("\n".join(rows))
+    record_trained_on(made.out, "m", SHA, ["i0"])
+    phenotypes = braingrade.Phenotypes(tmp_path, tmp_path / "labels.csv")
+    metrics = braingrade.summarise_group(phenotypes, made.out)["metrics"].iloc[0]
+    assert (metrics["controls"], metrics["patients"], metrics["left_out_as_seen"]) == (4, 4, 1)

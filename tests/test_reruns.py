@@ -85,7 +85,7 @@ def test_an_input_that_was_only_saved_again_changes_no_result(run, source, out, 
 @pytest.mark.slow
 def test_the_same_voxels_with_another_size_are_measured_again(run, source, out, copy):
     image = nib.load(anat(source, "left"))
-    save(anat(source, "left"), np.array(image.dataobj), image.affine @ np.diag([1.05, 1, 1, 1]))
+    save(anat(source, "left"), np.asarray(image.dataobj), image.affine @ np.diag([1.05, 1, 1, 1]))
     assert run() == 0
     now, then = (table(anat(root, "left", VOLUMES))["volume_mm3"].sum() for root in (copy, out))
     assert now / then == pytest.approx(1.05, abs=0.01)
@@ -105,7 +105,7 @@ def test_given_labels_keep_other_results_and_outlast_an_upgrade(
     set_version(monkeypatch, "9.9.9")
     assert (run(), "4 replaced" in run.err) == (0, True)
     volume = table(anat(copy, "left", VOLUMES), "index").loc[48, "volume_mm3"]
-    assert volume == pytest.approx((labels == 48).sum() * 1.2**3, abs=1)
+    assert volume == pytest.approx((labels == 48).sum() * np.linalg.det(own.affine), abs=1)
 
 
 @pytest.mark.parametrize("options", [(), ("--replace",)])
@@ -122,7 +122,7 @@ def test_a_run_whose_quality_check_fails_leaves_the_earlier_results(run, out, co
     monkeypatch.setattr(stricter, lambda image: Verdict(failures=["resolution: too coarse"]))
     set_version(monkeypatch, "9.9.9")
     assert (run(), left(copy)) == (65, left(out))
-    assert run("--replace") == 65
+    assert (run("--replace"), "1 replaced, 0 kept, 4 discarded" in run.err) == (65, True)
     assert predictions(copy)["probability"].isna().all()
     assert not anat(copy, "left", VOLUMES).exists()
 
@@ -236,6 +236,39 @@ def test_a_damaged_output_is_named_and_made_again(run, out, copy, ending, damage
     assert left(copy) == left(out)
 
 
+@pytest.mark.parametrize(
+    "ending", [f"{MNI}_desc-{GRADING}_statmap.json", "seg-braincolor_morph.json"]
+)
+def test_a_damaged_sidecar_loses_no_recorded_option(run, copy, tmp_path, ending):
+    assert run("--age", 85, "--prevalence", 0.1, "--norms", own_norms(tmp_path / "n.json")) == 0
+    before = left(copy)
+    truncate(anat(copy, "left", ending))
+    assert (run(), left(copy)) == (0, before)
+
+
+def test_damaged_sidecars_do_not_let_another_person_in(run, bids, source, copy):
+    shutil.copy(anat(bids, "healthy"), anat(source, "left"))
+    drop(anat(copy, "left", f"{MNI}_desc-preproc_T1w.json"))
+    assert (run(), "another image" in run.err) == (64, True)
+    drop(next(copy.glob("sub-left/anat/*xfm.json")))
+    assert (run(), "datalad get" in run.err) == (64, True)
+
+
+def test_a_model_does_not_change_the_recipe_unasked(run, tmp_path):
+    bundled = open_bundle(GRADING)
+    other = shutil.copytree(bundled.folder, tmp_path / "other")
+    seal_bundle(other, dataclasses.replace(bundled.manifest, name="m", preprocessing=["ants"]))
+    assert (run("--model", other), "give --preproc" in run.err) == (64, True)
+
+
+def test_pages_name_a_damaged_table_and_a_dropped_description_locks_no_one_out(run, copy):
+    drop(copy / "dataset_description.json")
+    drop(anat(copy, "left", VOLUMES))
+    assert (run("--reports-only"), VOLUMES in run.err) == (65, True)
+    assert run() == 0
+    assert "braingrade" in (copy / "dataset_description.json").read_text()
+
+
 def test_a_dropped_file_of_a_model_that_does_not_run_is_named_and_left(run, out, copy):
     drop(path := anat(copy, "left", MAP))
     assert (run("--model", PATCHNET, "--prevalence", 0.3), path.name in run.err) == (0, True)
@@ -257,6 +290,14 @@ def test_the_group_level_names_damaged_files_and_goes_on(bids, copy, capsys, dam
         ["sub-reordered", GRADING],
         ["sub-reordered", PATCHNET],
     ]
+
+
+def test_the_group_level_leaves_a_garbled_map_out(bids, copy, capsys):
+    garble(path := anat(copy, "left", MAP))
+    assert (main([str(bids), str(copy), "group"]), path.name in capsys.readouterr().err) == (
+        0,
+        True,
+    )
 
 
 def test_a_shared_folder_holds_no_absolute_path_and_warns_of_faces(bids, out):

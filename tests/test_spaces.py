@@ -52,6 +52,16 @@ def run(bids, out, *options):
     return command("braingrade", bids, out, "participant", "--participant-label", "left", *options)
 
 
+def given(out, folder):
+    """Labels whose cavity is a little larger, so that the map changes."""
+    own = nib.load(anat(out, "left", "seg-braincolor_dseg.nii.gz"))
+    labels = np.asarray(own.dataobj)
+    labels = np.where(labels > 0, labels, 44 * (np.roll(labels, 3, axis=0) > 0))
+    return save(
+        folder / "given/sub-left_T1w_seg.nii.gz", labels.astype(np.uint8), own.affine
+    ).parent
+
+
 @pytest.mark.slow
 def test_maps_and_grades_land_where_the_known_affine_puts_them(bids, copy, filled, monkeypatch):
     monkeypatch.setenv("TEMPLATEFLOW_HOME", str(filled))
@@ -78,8 +88,11 @@ def test_maps_and_grades_land_where_the_known_affine_puts_them(bids, copy, fille
     assert validator_errors(copy) == []
     assert "from TemplateFlow" in (copy / "sub-left.html").read_text()
     assert "1 already done" in run(bids, copy, *options).stderr
-    assert run(bids, copy, "--prevalence", 0.2).returncode == 0
-    assert not list(copy.glob("sub-left/anat/*Other*")) + list(copy.glob("sub-left/anat/*Boxes*"))
+    sidecars = [*copy.glob("sub-left/anat/*Other*.json"), *copy.glob("sub-left/anat/*Boxes*.json")]
+    assert run(bids, copy, "--prevalence", 0.2).returncode == 0  # which leaves the map as it is
+    assert {"Outdated" in path.read_text() for path in sidecars} == {False}
+    assert run(bids, copy, "--segmentation", given(copy, copy.parent)).returncode == 0
+    assert {"Outdated" in path.read_text() for path in sidecars} == {True}
     assert sorted(filled.rglob("*")) == before
 
 

@@ -349,3 +349,11 @@ def test_folds_of_the_same_people_but_another_name_do_not_share_a_cache(
         True,
         True,
     )
+
+
+def test_a_test_of_other_people_does_not_overwrite_the_earlier_one(cohort, home, tmp_path):
+    folder = tmp_path / "training/mymodel/test-CN-AD"
+    folder.mkdir(parents=True)
+    (folder / "predictions.tsv").write_text("source\tlabel\nsub-x/anat/sub-x_T1w.nii\tAD\n")
+    with pytest.raises(ConflictError, match="a test of 1 other scans"):
+        braingrade.evaluate_model(home / "my-model", cohort, tmp_path)

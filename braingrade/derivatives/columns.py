@@ -33,7 +33,7 @@ _DESCRIPTIONS = {
     "prevalence": "The share of the second class that the probability assumes.",
     "version": "The version of braingrade that made the result.",
     "outdated": "Why the result no longer follows from the scan's other files; n/a if it does.",
-    "norms_sha256": "Checksum of the norms behind volume_z.",
+    "model_version": "The version of braingrade that made the grade.",
     "other_version": "The version of braingrade that made the second model's result.",
     "participant_id": "The participant.",
     "session_id": "The session.",

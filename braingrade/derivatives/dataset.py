@@ -5,6 +5,7 @@ import re
 from pathlib import Path
 
 from braingrade import __version__
+from braingrade.derivatives.integrity import is_intact
 from braingrade.runtime.errors import SettingsError
 from braingrade.runtime.files import read_json, write_bytes, write_json
 
@@ -36,6 +37,8 @@ def check_output_folder(out_dir: Path, bids_dir: Path | None = None) -> None:
         raise SettingsError(f"The output folder {out_dir} is a file.")
     description = out_dir / "dataset_description.json"
     occupied = any(out_dir.glob("sub-*")) or description.exists()
+    if not is_intact(description) and any(out_dir.glob("sub-*/**/anat/*_qc.json")):
+        return  # ours, with a damaged or dropped description that the next scan writes again
     makers = read_json(description).get("GeneratedBy") or [{}]
     if occupied and not (isinstance(makers, list) and makers[0].get("Name") == NAME):
         raise SettingsError(

@@ -19,7 +19,7 @@ def write_preprocessed(files: ScanFiles, scan: Preprocessed, record: Preprocessi
         files.transform, itk_affine_bytes(IDENTITY if scan.to_native is None else scan.to_native)
     )
     usage = "With antsApplyTransforms, this resamples the source image into the template."
-    write_json(sidecar(files.transform), sources | {"Description": usage})
+    write_json(sidecar(files.transform), fields_of(record, {"Description": usage}))
     seen = {"Type": "ROI", "Description": "Where the source image has data."}
     write_image(files.coverage, scan.coverage, sources | seen)
     write_image(files.preproc, scan.image.short(), fields_of(record))

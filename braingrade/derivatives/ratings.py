@@ -1,16 +1,17 @@
 """``ratings.tsv``: which scans a reviewer has rejected. The group and train levels obey it."""
 
+import csv
+import io
 import logging
 from collections.abc import Collection, Sequence
 from pathlib import Path
 
-import pandas as pd
-
+from braingrade.cohort.column_names import FILE, OTHER_NAMES, squeezed
 from braingrade.cohort.exclusions import Rating, read_ratings
 from braingrade.cohort.image_names import image_stem
 from braingrade.cohort.scan import Scan
+from braingrade.cohort.table_files import read_sheets
 from braingrade.derivatives.names import RATINGS
-from braingrade.derivatives.tables import table_text
 from braingrade.runtime.files import write_bytes
 
 logger = logging.getLogger(__name__)
@@ -34,15 +35,30 @@ def rejected(out_dir: Path, scans: Sequence[Scan]) -> set[str]:
 
 
 def reject(out_dir: Path, sources: Collection[str], comment: str) -> None:
-    """Add to the ratings. Other scans' ratings and comments stay."""
-    ratings = read_ratings(out_dir / RATINGS)
-    new = [source for source in sorted(sources) if not ratings.get(source, Rating(False)).rejected]
+    """Add to the ratings. All other rows, columns and comments stay."""
+    path = out_dir / RATINGS
+    ratings = read_ratings(path)
+    new = {source for source in sources if not ratings.get(source, Rating(False)).rejected}
     if not new:
         return
-    ratings |= dict.fromkeys(new, Rating(True, comment))
-    rows = [(s, "reject" if r.rejected else "accept", r.comment) for s, r in ratings.items()]
-    table = pd.DataFrame(rows, columns=["source", "rating", "comment"])
-    write_bytes(out_dir / RATINGS, table_text(table).encode())
+    rows = [["source", "rating", "comment"]]
+    if path.exists():
+        rows = [list(row) for sheet in read_sheets(path).values() for row in sheet]
+    header = next(row for row in ([c.strip().lower() for c in r] for r in rows) if "rating" in row)
+    for source in sorted(new):
+        own = [row for row in rows if source in map(str.strip, row)]
+        for row in own:
+            row += [""] * (len(header) - len(row))
+            row[header.index("rating")] = "reject"
+        if not own:
+            cells = dict.fromkeys(OTHER_NAMES[FILE], source) | {
+                "rating": "reject",
+                "comment": comment,
+            }
+            rows.append([cells.get(squeezed(column), "n/a") for column in header])
+    text = io.StringIO()
+    csv.writer(text, delimiter="\t", lineterminator="\n").writerows(rows)
+    write_bytes(path, text.getvalue().encode())
 
 
 def _name(source: str) -> str:

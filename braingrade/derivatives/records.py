@@ -1,6 +1,7 @@
 """The schema of a scan's sidecars. In the files, field names are in BIDS's CamelCase.
 
-Released derivatives must stay readable, so a new field needs a default.
+Released derivatives must stay readable, so a new field needs a default. Each record stands
+beside two of its stage's files, so that one damaged sidecar loses no recorded option.
 """
 
 from abc import abstractmethod
@@ -47,16 +48,17 @@ class ScanRecord(Record, frozen=True):
 
     @staticmethod
     @abstractmethod
-    def output(files: ScanFiles) -> Path:
-        """The file whose sidecar it is."""
+    def outputs(files: ScanFiles) -> tuple[Path, Path]:
+        """The two files whose sidecar it is."""
 
     @classmethod
     def find(cls, files: ScanFiles) -> Self | None:
-        return cls.beside(cls.output(files))
+        first, second = cls.outputs(files)
+        return cls.beside(first) or cls.beside(second)
 
     @classmethod
     def load(cls, files: ScanFiles) -> Self:
-        return cls.required(cls.output(files))
+        return cls.find(files) or cls.required(cls.outputs(files)[0])
 
 
 class PreprocessingRecord(ScanRecord, frozen=True):
@@ -76,8 +78,8 @@ class PreprocessingRecord(ScanRecord, frozen=True):
     source_file_key: str | None = None  # spares decoding a file that has not changed
 
     @staticmethod
-    def output(files: ScanFiles) -> Path:
-        return files.preproc
+    def outputs(files: ScanFiles) -> tuple[Path, Path]:
+        return files.preproc, files.transform
 
 
 class SegmentationRecord(ScanRecord, frozen=True):
@@ -92,8 +94,8 @@ class SegmentationRecord(ScanRecord, frozen=True):
     braingrade_version: str = FIRST_VERSION
 
     @staticmethod
-    def output(files: ScanFiles) -> Path:
-        return files.labels
+    def outputs(files: ScanFiles) -> tuple[Path, Path]:
+        return files.labels, files.native_labels
 
 
 class VolumesRecord(ScanRecord, frozen=True):
@@ -108,8 +110,8 @@ class VolumesRecord(ScanRecord, frozen=True):
     supplied: list[str] | None = None  # which of age and sex an option gave
 
     @staticmethod
-    def output(files: ScanFiles) -> Path:
-        return files.volumes
+    def outputs(files: ScanFiles) -> tuple[Path, Path]:
+        return files.volumes, files.composites
 
 
 class Prediction(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
@@ -139,18 +141,13 @@ class ModelSummary(Record, frozen=True):
     age_alone_auc: Estimate | None
 
 
-class MapRecord(Record, frozen=True):
-    """Beside a model's map in the scan's own space."""
+class ModelRecord(Record, frozen=True):
+    """Beside a model's two maps."""
 
     description: str
     method: str
     classes: list[str]
     sources: list[str]
-
-
-class ModelRecord(MapRecord, frozen=True):
-    """Beside a model's map in the working space."""
-
     prediction: Prediction
     prevalence: float
     scan_hash: str  # of the derivatives and the age that the model was given
@@ -163,11 +160,11 @@ class ModelRecord(MapRecord, frozen=True):
 
     @classmethod
     def find(cls, files: ScanFiles, model: str) -> Self | None:
-        return cls.beside(files.statmap(model))
+        return cls.beside(files.statmap(model)) or cls.beside(files.native_statmap(model))
 
     @classmethod
     def load(cls, files: ScanFiles, model: str) -> Self:
-        return cls.required(files.statmap(model))
+        return cls.find(files, model) or cls.required(files.statmap(model))
 
 
 class ExportRecord(Record, frozen=True):
@@ -185,6 +182,12 @@ class EvaluationRecord(Record, frozen=True):
     """Beside a training's table of cross-validated predictions."""
 
     request_hash: str
+
+
+class ExternalTestRecord(Record, frozen=True):
+    """Beside the metrics of ``--test-model``."""
+
+    model_sha256: str
 
 
 class QualityRecord(Record, frozen=True):

@@ -1,5 +1,6 @@
 """Mean maps, in memory that does not grow with the number of scans."""
 
+import logging
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import reduce
@@ -13,11 +14,13 @@ from braingrade.derivatives.images import read_working_array
 from braingrade.group.design import Contrast
 from braingrade.group.result_sets import ResultSet
 from braingrade.imaging.geometry import WORKING_GRID
+from braingrade.runtime.errors import DamagedOutputError
 
 Map = NDArray[np.float32]
 EVERYONE, CONTROLS, PATIENTS, DIFFERENCE = "all", "controls", "patients", "difference"
 MIN_SHARE_GRADED = 0.5
 PARTS = 4  # partial sums; fixed, so that rounding does not depend on the number of threads
+logger = logging.getLogger(__name__)
 
 
 def mean_maps(result_set: ResultSet, contrast: Contrast | None, threads: int) -> dict[str, Map]:
@@ -35,7 +38,7 @@ def mean_maps(result_set: ResultSet, contrast: Contrast | None, threads: int) ->
 
 def _mean(result_set: ResultSet, threads: int) -> Map:
     """Each person counts once. NaN where under half of them have a value."""
-    person = np.unique([scan.participant for scan in result_set.scans], return_inverse=True)[1]
+    person = np.unique([result.person for result in result_set.results], return_inverse=True)[1]
     weights = 1 / np.bincount(person)[person]
     weighted = list(zip([model.map for model in result_set.models], weights.tolist(), strict=True))
     with ThreadPoolExecutor(threads) as pool:
@@ -48,7 +51,11 @@ def _mean(result_set: ResultSet, threads: int) -> Map:
 def _sums(weighted: Sequence[tuple[Path, float]]) -> Map:
     sums = np.zeros((2, np.prod(WORKING_GRID.shape)), np.float32)
     for path, weight in weighted:
-        values = read_working_array(path).ravel(order="F")
+        try:
+            values = read_working_array(path).ravel(order="F")
+        except DamagedOutputError:
+            logger.warning("%s is damaged, and is left out of the mean maps.", path)
+            continue
         known = ~np.isnan(values)
         sums[0][known] += weight * values[known]
         sums[1][known] += weight

@@ -79,8 +79,8 @@ class ResultSet:
 
     def seen_people(self, labels: Mapping[Scan, LabelledScan]) -> int:
         """How many labelled people have no scan that can test the model."""
-        everyone = {scan.participant for scan in self.scans if scan in labels}
-        return len(everyone - {scan.participant for scan in self.labelled(labels)[0].scans})
+        everyone = {result.person for result in self.results if result.scan in labels}
+        return len(everyone - {result.person for result in self.labelled(labels)[0].results})
 
     def labelled(self, labels: Mapping[Scan, LabelledScan]) -> tuple["ResultSet", Sample]:
         """The scans of the two classes that can test the model, and who is behind them."""
@@ -98,12 +98,13 @@ def result_sets_of(
         by_segmenter.setdefault(result.segmenter, []).append(result)  # type: ignore[arg-type]
         for model in sorted(result.models, key=lambda model: model.out_of_fold):
             by_model.setdefault(model.version, {})[result.scan] = (result, model)
+    person_of = {result.scan.participant: result.person for result in results}
+    trained = {(sha256, person_of.get(label, label)) for sha256, label in trained_on}
     names, found = _names([*by_model, *by_segmenter]), []
     for version, pairs in sorted(by_model.items()):
         own, models = map(list, zip(*pairs.values(), strict=True))
         seen = [
-            (version.sha256, r.scan.participant) in trained_on and not m.out_of_fold
-            for r, m in pairs.values()
+            (version.sha256, r.person) in trained and not m.out_of_fold for r, m in pairs.values()
         ]
         found.append(ResultSet(version, names[version], own, models, np.array(seen)))
     for version, own in sorted(by_segmenter.items()):

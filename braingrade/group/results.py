@@ -84,6 +84,11 @@ class ScanResult:
     norms_sha256: str | None = None
     volumes: Floats | None = None  # (133, 3), as VOLUME_COLUMNS
     models: list[ModelResult] = field(default_factory=list)
+    owner: str | None = None  # whose plain image it is, if a table says so
+
+    @property
+    def person(self) -> str:
+        return self.owner or self.scan.participant
 
     @property
     def usable(self) -> bool:
@@ -159,7 +164,9 @@ def identities(results: Sequence[ScanResult]) -> pd.DataFrame:
 
 
 def _age_changed(scan: Scan, row: dict[Any, Any]) -> bool:
-    """Tables without ages contradict nothing."""
+    """Tables without ages contradict nothing, and an outdated result has been marked already."""
+    if row["outdated"]:
+        return False
     differs = scan.age is not None and not math.isclose(scan.age, row["age"])
     return (differs or bool(scan.age_problem)) and not pd.isna(row["probability"])
 
@@ -170,8 +177,7 @@ def _for_age(scan: Scan, model: ModelResult) -> ModelResult:
         return model
     if not model.out_of_fold:
         return model.without_answer(AGE_CHANGED)
-    marked = model.row["outdated"]
-    return replace(model, row=model.row | {"outdated": marked or "made with another age"})
+    return replace(model, row=model.row | {"outdated": "made with another age"})
 
 
 def _model_result(files: ScanFiles, row: dict[Any, Any]) -> ModelResult:

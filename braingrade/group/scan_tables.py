@@ -47,7 +47,14 @@ def structures_table(results: Sequence[ScanResult]) -> pd.DataFrame:
             row = {} if model is None else model.row
             named = {name: row.get(name) for name in ("model", "model_sha256")}
             heads.append(result.scan.identity | {"qc": result.qc.status} | named)
-            tails.append({"version": result.qc.braingrade_version} | _excluded(result))
+            tails.append(
+                {
+                    "version": result.qc.braingrade_version,
+                    "model_version": row.get("version"),
+                    "outdated": row.get("outdated"),
+                }
+                | _excluded(result)
+            )
             values.append(block := np.full((len(LABELS), 5), np.nan))
             if result.volumes is not None:
                 block[:, :3] = result.volumes

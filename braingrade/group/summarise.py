@@ -3,7 +3,7 @@
 import itertools
 import logging
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import pandas as pd
@@ -53,6 +53,7 @@ def summarise_group(
     excluded = {scan.source for scan in options.excluded} | rejected(out_dir, asked)
     results = read_results(map(phenotypes.describe, asked), out_dir, excluded, notes)
     results = at_one_prevalence(of_dataset(results, phenotypes, notes), notes)
+    results = [replace(result, owner=phenotypes.person(result.scan)) for result in results]
     unmixed = of_one_kind(results, notes)
     scans = [result.scan for result in results]
     contrasts = find_contrasts(scans, phenotypes, options.labelling, options.require_labels, notes)

@@ -1,12 +1,13 @@
 """What a run would discard without making it again. That needs ``--replace``."""
 
+import os
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from braingrade.derivatives.records import ModelRecord
 from braingrade.participant.choices import Earlier, has_own_norms
-from braingrade.participant.job import Options
+from braingrade.participant.job import Job, Options
 from braingrade.runtime.errors import BundleError, ConflictError
 from braingrade.runtime.files import checksum_of
 from braingrade.segmentation.shipped import BUNDLED_NORMS, BUNDLED_SEGMENTER, EXTERNAL
@@ -14,6 +15,11 @@ from braingrade.segmentation.shipped import BUNDLED_NORMS, BUNDLED_SEGMENTER, EX
 OTHER_IMAGE = "results of another image under the same name"
 OTHER_MODEL = "results of another model named {}"
 LOST_NORMS = "z-scores from norms that the output folder has no copy of (give --norms again)"
+LOST_RECORDS = (
+    "results whose sidecars are damaged or dropped, so that their image or options are unknown "
+    "(restore them, as with `datalad get`)"
+)
+OTHER_RECIPE = "results of another recipe than the models allow (give --preproc to change it)"
 REFIT = "refit them with `braingrade BIDS_DIR NEW_OUT_DIR train --method norms --model-out DIR`"
 UNFIT_NORMS = f"z-scores from norms of another segmenter ({REFIT}, and give --norms)"
 
@@ -23,6 +29,21 @@ def is_other_model(stored: ModelRecord | None, sha256: str, bundled: bool) -> bo
     if stored is None or stored.prediction.model_sha256 == sha256:
         return False
     return not (bundled and stored.bundled is not False)
+
+
+def has_lost_records(job: Job, earlier: Earlier) -> bool:
+    """Whether the run would overwrite results of which it cannot tell how they were made."""
+    files = job.files
+    records = {
+        files.preproc: earlier.preprocessing,
+        files.labels: earlier.segmentation,
+        files.volumes: earlier.volumes,
+    }
+    asked = (bundle.manifest.name for bundle in job.bundles)
+    lost_model = any(name in earlier.models and earlier.models[name] is None for name in asked)
+    return lost_model or any(
+        os.path.lexists(path) and not record for path, record in records.items()
+    )
 
 
 def norms_conflict(norms: Path, earlier: Earlier, segmenter: str) -> str | None:

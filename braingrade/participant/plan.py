@@ -2,6 +2,7 @@
 
 import dataclasses
 import os
+from collections.abc import Collection
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -42,6 +43,18 @@ class Plan:
     def has_work(self) -> bool:
         return bool(self.computed or self.replaced)
 
+    def after_failure(self, left: Collection[str]) -> "Plan":
+        """What was done, given that only the results ``left`` of a failed scan remain."""
+        earlier = [*self.replaced, *self.kept, *self.outdated]
+        return dataclasses.replace(
+            self,
+            computed=[name for name in self.computed if name in left],
+            replaced=[name for name in self.replaced if name in left],
+            kept=[name for name in self.kept if name in left],
+            outdated=[],
+            discarded=self.discarded + [name for name in earlier if name not in left],
+        )
+
     def add(self, name: str, output: Path, current: bool) -> None:
         existed = os.path.lexists(output) or os.path.lexists(sidecar(output))
         (self.kept if current else self.replaced if existed else self.computed).append(name)
@@ -54,6 +67,8 @@ def plan_scan(job: Job, *, thorough: bool = False) -> Plan:
     earlier = Earlier.of(files)
     plan = Plan(choose(job, earlier), bool(earlier.models) or os.path.lexists(files.volumes))
     plan.damaged = _damaged(files, earlier, thorough)
+    if plan.had_results and conflicts.has_lost_records(job, earlier):
+        plan.conflicts.append(conflicts.LOST_RECORDS)
     try:
         change = source_change(job.scan, earlier.preprocessing) if earlier.preprocessing else None
         if change == Change.IMAGE:
@@ -71,6 +86,13 @@ def _plan_stages(
 ) -> None:
     files, choices, stored = job.files, plan.choices, earlier.preprocessing
     preprocessing = None
+    if (
+        plan.had_results
+        and stored
+        and stored.preprocessing != choices.recipe
+        and not job.options.preproc
+    ):
+        plan.conflicts.append(conflicts.OTHER_RECIPE)
     if stored and change in (Change.NONE, Change.FILE):
         preprocessing = hashes.preprocessing_hash(
             job.scan, choices.recipe, stored.source_content_key

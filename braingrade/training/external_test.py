@@ -11,8 +11,7 @@ from scipy.special import expit
 
 from braingrade.cohort.classes import LabelledScan, reverses
 from braingrade.cohort.splits import stratified_folds
-from braingrade.derivatives.names import TRAINING
-from braingrade.derivatives.records import ModelRecord
+from braingrade.derivatives.records import ExternalTestRecord, ModelRecord, fields_of
 from braingrade.derivatives.seen import trained_on
 from braingrade.derivatives.tables import write_table
 from braingrade.methods.bundles import MODEL, Bundle, open_bundle
@@ -23,6 +22,7 @@ from braingrade.training import checks, evaluation_tables
 from braingrade.training.baselines import baseline_log_odds
 from braingrade.training.config import TrainingConfig
 from braingrade.training.enrolment import enrol
+from braingrade.training.overwriting import check_earlier_test, folder_of_test
 from braingrade.training.runners import (
     LocalRunner,
     Runner,
@@ -61,6 +61,8 @@ def run_test(
     """The order of a test of the one model in ``options``, for the command and for Python."""
     [bundle] = map(open_bundle, options.models)
     check_class_order(bundle, classes)
+    if not options.replace:
+        check_earlier_test(scans, out_dir, bundle, classes)
     scans = without_rejected(scans, out_dir)
     runner.process([item.scan for item in scans], out_dir, options)
     return score_predictions(bundle, with_recorded_ages(scans, out_dir), out_dir, classes)
@@ -98,12 +100,12 @@ def score_predictions(
     probabilities = {MODEL: own} | evaluation_tables.probabilities_of(
         {k: v.numpy() for k, v in baselines.items()}
     )
-    folder = out_dir / TRAINING / name / "test-{}-{}".format(*map(checks.alphanumeric, classes))
+    folder = folder_of_test(out_dir, bundle, classes)
     evaluation_tables.write_predictions(
         folder / "predictions.tsv", study.scans, classes, probabilities
     )
     metrics = evaluation_tables.all_metrics(probabilities, study.sample)
-    write_table(folder / checks.METRICS, metrics, {"ModelSha256": bundle.sha256})
+    write_table(folder / checks.METRICS, metrics, fields_of(ExternalTestRecord(bundle.sha256)))
     return metrics
 
 

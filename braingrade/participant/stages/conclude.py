@@ -16,6 +16,7 @@ from braingrade.derivatives.records import ModelRecord, QualityRecord
 from braingrade.derivatives.tables import read_own_table, write_table
 from braingrade.participant.hashes import scan_hash
 from braingrade.participant.job import Job
+from braingrade.participant.plan import PREPROCESSING, SEGMENTATION
 from braingrade.participant.progress import Progress
 from braingrade.participant.stages.measure import write_volumes
 
@@ -41,6 +42,9 @@ def conclude_scan(job: Job, progress: Progress) -> Progress:
         spared = {*evidence, *map(sidecar, evidence), files.qc}
         spared |= {files.predictions, sidecar(files.predictions)} if rows else set()
         discard(path for path in files.existing() if path not in spared)
+        images = {PREPROCESSING: files.preproc, SEGMENTATION: files.labels}
+        left = [name for name, path in images.items() if path.exists()]
+        progress = dataclasses.replace(progress, plan=progress.plan.after_failure(left))
     if rows:
         write_table(files.predictions, pd.DataFrame(rows), job.sources)
     record = QualityRecord(

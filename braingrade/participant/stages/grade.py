@@ -15,7 +15,6 @@ from braingrade.derivatives.freshness import discard, is_current
 from braingrade.derivatives.images import read_working_image, write_image
 from braingrade.derivatives.preprocessed import read_preprocessed
 from braingrade.derivatives.records import (
-    MapRecord,
     ModelRecord,
     Prediction,
     PreprocessingRecord,
@@ -95,11 +94,11 @@ def apply_model(
         prediction = replace(
             prediction, model_sha256=held_out.sha256, in_training="false", notes=notes
         )
-    meaning = method.map_meaning.format(*manifest.classes)
-    described = (meaning, manifest.method, manifest.classes, job.source_uris)
-    _write_native_map(job, name, answer.map, scan, MapRecord(*described))
     record = ModelRecord(
-        *described,
+        description=method.map_meaning.format(*manifest.classes),
+        method=manifest.method,
+        classes=manifest.classes,
+        sources=job.source_uris,
         prediction=prediction,
         prevalence=prevalence,
         scan_hash=scan_hash,
@@ -110,6 +109,7 @@ def apply_model(
         age=job.scan.age,
         bundled=bundle.is_bundled,
     )
+    _write_native_map(job, name, answer.map, scan, record)
     write_image(job.files.statmap(name), answer.map, fields_of(record))
     return before
 
@@ -186,7 +186,7 @@ def _write_grades(
 
 
 def _write_native_map(
-    job: Job, name: str, grades: torch.Tensor, scan: Preprocessed, record: MapRecord
+    job: Job, name: str, grades: torch.Tensor, scan: Preprocessed, record: ModelRecord
 ) -> None:
     grid, affine = native_grid(job.scan, scan)
     native = carry(Volume(grades, WORKING_GRID.affine), grid)

@@ -97,7 +97,6 @@ def _segment(
     if job.scan.coverage_path is not None:
         whole &= (labels.template_mm3 > STRAY_SHARE * segmenter.typical_mm3).numpy()
     write_image(job.files.cavity, labels.working > 0, job.sources | {"Type": "ROI"})
-    write_image(job.files.native_labels, labels.native, job.sources, affine)
     record = SegmentationRecord(
         sources=job.source_uris,
         segmenter=EXTERNAL if given else checksum_of(BUNDLED_SEGMENTER),
@@ -109,6 +108,7 @@ def _segment(
         input_hash=input_hash,
         braingrade_version=__version__,
     )
+    write_image(job.files.native_labels, labels.native, fields_of(record), affine)
     write_image(job.files.labels, labels.working, fields_of(record))
     return record
 
