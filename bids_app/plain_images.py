@@ -4,7 +4,7 @@ from collections import defaultdict
 from pathlib import Path
 
 from bids_app.findings import Finding, finding_for
-from bids_app.strays import other_kind, outside_participants
+from bids_app.strays import UNIFORM, other_kind, outside_participants
 from braingrade.cohort.image_names import has_entities, image_stem, is_image
 from braingrade.cohort.scan import Scan
 
@@ -27,6 +27,8 @@ def _judge(path: Path, root: Path) -> Finding:
         return Finding(source, "skip", "not NIfTI or MGZ; convert it")
     if not has_entities(image_stem(path.name)) and (kind := other_kind(path.name)):
         return Finding(source, "skip", f"its name says {kind}, not T1w")
+    if image_stem(path.name).endswith("_UNIT1"):
+        return Finding(source, "skip", UNIFORM)
     scan = Scan(path)
     if scan.dataset != root:
         return Finding(source, "refuse", f"it is part of {scan.dataset}; give that, or the file")

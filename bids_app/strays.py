@@ -20,7 +20,9 @@ OTHER_FORMATS = (
 )
 RESERVED_FOLDERS = {"derivatives", "sourcedata", "code", "stimuli", "phenotype"}
 UNIFORM = "an MP2RAGE UNIT1 image, not a T1w"
-_T1 = re.compile(r"(?<![a-z])(3d)?t1(w|[^a-z]|$)|mp-?2?rage|spgr|unit1", re.IGNORECASE)
+_T1 = re.compile(
+    r"(?<![a-z])(3d)?t1(w|[^a-z]|$)|(?-i:T1)(w|[^a-z\d])|mp-?2?rage|spgr|unit1", re.IGNORECASE
+)
 _OTHER_IMAGE = re.compile(
     r"(?<![a-z])(t2w|t2star\w*|flair|bold|dwi|dti|pet|[ad]?seg|probseg|aparc|\w*mask|t1map)(?![a-z])",
     re.IGNORECASE,
@@ -40,7 +42,8 @@ def is_any_image(name: str) -> bool:
 def looks_like_t1w(name: str) -> bool:
     # In sub-t1_ses-t1_task-rest_sbref, the labels say nothing about the contrast.
     described = re.sub(r"(?<![a-zA-Z])(sub|ses|space|mod|from|to)-[a-zA-Z0-9]+", "", name)
-    return is_any_image(name) and bool(_T1.search(described)) and not other_kind(described)
+    is_other = other_kind(re.sub(r"acq-[a-zA-Z0-9]+", "", described))
+    return is_any_image(name) and bool(_T1.search(described)) and not is_other
 
 
 def images_under(folder: Path) -> Iterator[Path]:

@@ -131,7 +131,7 @@ def test_coded_sex_needs_levels(root, caplog):
 
 def test_spanish_m_is_not_taken_for_a_man(root):
     (root / "participants.tsv").write_text("participant_id\tsexo\n01\tM\n02\tH\n")
-    assert [sex for _, sex, _ in facts(root, None)] == [None, None]
+    assert [sex for _, sex, _ in facts(root, None)] == [None, "M"]
 
 
 def test_ages_and_labels_under_phenotype(root):

@@ -9,8 +9,8 @@ from braingrade.cohort.column_names import squeezed, words_of
 
 _AGE_WORDS = {"age", "ptage", "naccage"}
 _WHOLE_NAMES = {"alter", "edad", "idade", "leeftijd", "alder"}
-_UNITS = {"year": "years?|yrs?|y|jahren?|ans", "month": "months?|mos?", "week": "weeks?|wks?",
-          "day": "days?"}  # fmt: skip
+_UNITS = {"year": "years?|yrs?|y|jahren?|ans|annees|anos|anni|jaar", "month": "months?|mos?",
+          "week": "weeks?|wks?", "day": "days?"}  # fmt: skip
 _FILLER = "at|in|of|the|time|participant|subject|patient|pt|calculated|calc|exact|chronological"
 _IMAGING = "scan|scanning|mri|mr|imaging|acq|acquisition"
 _VISIT = "visit|session|ses|exam|examination"
@@ -49,7 +49,7 @@ class AgeColumn:
 @lru_cache(maxsize=4096)
 def age_column(heading: str) -> AgeColumn | None:
     """None for a column that is no age of the person's at any visit."""
-    words = _split_glued(heading)
+    words = _split_glued(re.sub("(?i)^età", "age", heading))  # without its accent, a Greek letter
     if squeezed(heading) in _WHOLE_NAMES | {"age"}:
         return AgeColumn(heading, AgeKind.PLAIN)
     if not (_AGE_WORDS & set(words) or (words and words[0] in _WHOLE_NAMES)):
@@ -87,8 +87,10 @@ def _split_glued(heading: str) -> list[str]:
     """``ageatscan`` and ``AgeatEntry`` have no mark between their words."""
     known = "|".join([_IMAGING, _VISIT, _BASELINE, _BINNED, *_UNITS.values()])
     words: list[str] = []
-    for word in words_of(heading):
-        match = re.fullmatch(rf"({known})?(age)(at|in)?({known})?", word)
+    for word in words_of(re.sub(r"(?<=MRI)age", "_age", heading)):
+        match = re.fullmatch(
+            rf"({known}|subject|participant|patient)?(age)(at|in)?({known})?", word
+        )
         words += filter(None, match.groups()) if match else [word]
     return words
 

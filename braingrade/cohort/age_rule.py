@@ -9,6 +9,7 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field, replace
 
 from braingrade.cohort.age_columns import AgeKind
+from braingrade.cohort.ages import MAX_AGE
 from braingrade.cohort.image_names import image_stem
 from braingrade.cohort.person_tables import Entry
 from braingrade.cohort.scan import Scan
@@ -60,6 +61,8 @@ class AgeRule:
         own = [age for age in clear if not self._is_supplied(age)]
         given = self._estimate(supplied)
         found = self._estimate(own) if given.years is None else self._reconcile(given, own)
+        if found.years is not None and not 0 <= found.years <= MAX_AGE:
+            raise TableError(f"the times of the visits give an age of {found.years:g} years.")
         is_supplied = found.basis is not None and self._is_supplied(found.basis)
         return replace(found, supplied=is_supplied, notes=found.notes | self._notes)
 

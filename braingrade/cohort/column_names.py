@@ -38,6 +38,7 @@ def role_named(name: str) -> str:
 def is_sex_column(name: str) -> bool:
     words = set(words_of(re.sub(r"\(.*", "", name)))
     others = words - SEX_WORDS - {"id", "at", "birth", "assigned", "biological", "pt", "patient",
-                                  "subject", "participant", "m", "f", "w", "bl"}  # fmt: skip
+                                  "subject", "participant", "m", "f", "w", "bl", "code",
+                                  "text", "label", "demo", "dem", "self", "reported"}  # fmt: skip
     whole = squeezed(name) in {*SEX_WORDS, "mf", "fm"}
     return whole or (bool(words & SEX_WORDS) and not others)

@@ -53,12 +53,14 @@ class DatasetTables:
         keys = (PERSON, FILE) if self.plain else (PERSON,)
         standard = self._table(self.root / "participants.tsv", keys)
         others = [self.root / f"participants{suffix}" for suffix in TABLE_SUFFIXES[1:]]
-        # Beside a participants.tsv, these may be anything, and must not stop a run.
-        read = self._optional if standard else self._table
+        # A .txt, or any of them beside a participants.tsv, may be anything and must not stop a run.
+        read = {
+            p: self._optional if standard or p.suffix == ".txt" else self._table for p in others
+        }
         tables = [
             self._optional(self.root / "sessions.tsv", keys),
             standard,
-            *(read(path, keys, None) for path in others),
+            *(read[path](path, keys, None) for path in others),
         ]
         return [table for table in tables if table]
 
@@ -113,10 +115,11 @@ class DatasetTables:
         if path not in self._read and os.path.lexists(path):
             table = Table(path, keys, self._renamed, delimiter)
             by_either = len(keys) > 1
-            id_column = id_column_of(table, self.plain) if by_either else table.column_for(keys[0])
+            images = self.people if self.plain else ()
+            id_column = id_column_of(table, images) if by_either else table.column_for(keys[0])
             if not id_column:
                 raise TableError(f"{path} has no {keys[0]} column. See --columns.")
-            self._read[path] = PersonTable(table, id_column, owner)
+            self._read[path] = PersonTable(table, id_column, owner, self.plain)
             self.columns |= dict.fromkeys(table.columns)
             self._chosen |= table.chosen.keys()
         return self._read.get(path)

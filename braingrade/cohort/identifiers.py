@@ -11,13 +11,14 @@ _STUDY_MARKS = re.compile(r"^(sub|adni|aibl)(?=\d)|^oas(is)?1(?=\d{4})|(?<=\d{4}
 
 
 def person_label(cell: str) -> str:
-    if "." in cell:
-        cell = image_stem(cell) if is_image(cell) else _whole(cell)
+    if "." in cell or "," in cell:
+        cell = image_stem(cell) if is_image(cell) else whole_number(cell)
     return label_of(cell)
 
 
 def session_label(cell: str) -> str:
-    return label_of(re.sub(r"(?i)^ses[-_]", "", _whole(cell)))
+    """Also without the arm that ends the name of a REDCap event."""
+    return label_of(re.sub(r"(?i)^ses[-_]|_arm_\d+$", "", whole_number(cell)))
 
 
 def person_key(label: str) -> str:
@@ -39,8 +40,9 @@ def meant_by(label: str, known: Collection[str], key: Callable[[str], str]) -> s
     return alike[0] if len(alike) == 1 else None
 
 
-def _whole(cell: str) -> str:
-    return re.sub(r"^(\d+)\.0$", r"\1", cell)
+def whole_number(cell: str) -> str:
+    """pandas writes 1 as ``1.0``, and SPSS as ``1.00`` or ``1,00``. ``1,000`` is a thousand."""
+    return re.sub(r"^(\d+)[.,]00?$", r"\1", cell)
 
 
 def _unpadded(label: str) -> str:

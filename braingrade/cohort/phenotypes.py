@@ -185,7 +185,21 @@ class Phenotypes:
             entries = self._with_phenotype(scan, age_column)
             rule = AgeRule(scan, entries, sessions, labels)
             age = rule.age()
-        return rule.check(age)
+        age = rule.check(age)
+        return self._dated(scan, age) if self._tables.plain and not scan.session else age
+
+    def _dated(self, scan: Scan, age: Age) -> Age:
+        """A person's plain images are their visits, so the time between them counts."""
+        labels = self._tables.labels.table if self._tables.labels else None
+        tables = [age.basis.entry.table] if age.basis else [e.table for e in self._own(scan)]
+        for table in filter(None, [self._tables.labels, *self._tables.shared]):
+            if table.table in tables and (visits := table.as_visits(scan.participant)):
+                name = f"sub-{scan.participant}_ses-{visits[0].session}_T1w.nii"
+                sessions = {visit.session or "" for visit in visits}
+                dated = AgeRule(Scan(scan.path.with_name(name)), visits, sessions, labels).age()
+                if dated.years is not None:
+                    return replace(dated, notes=age.notes | dated.notes)
+        return age
 
     def _check_matches(self, scans: Sequence[Scan]) -> None:
         """A job may have only people whom a table lacks, so the whole dataset is consulted."""

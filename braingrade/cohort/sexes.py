@@ -4,11 +4,12 @@ import re
 from functools import lru_cache
 
 from braingrade.cohort.column_names import is_sex_column, squeezed, words_of
+from braingrade.cohort.identifiers import whole_number
 from braingrade.cohort.person_tables import Entry
 from braingrade.cohort.table_reading import Table, value_of
 from braingrade.runtime.errors import TableError
 
-_MALE = "m male man mannlich maennlich mann masculin masculino homme hombre maschio"
+_MALE = "m h male man mannlich maennlich mann masculin masculino homme hombre homem maschio"
 _FEMALE = "f w female woman weiblich frau feminin femenino feminino femme mujer femmina vrouw"
 SEXES = dict.fromkeys(_MALE.split(), "M") | dict.fromkeys(_FEMALE.split(), "F")
 _NEITHER = {"o", "other", "d", "divers", "x", "u", "unknown"}
@@ -36,7 +37,7 @@ def stated_sex(entry: Entry, column: str) -> str | None:
         )
     if (sex := parse_sex(text)) or text.lower() in _NEITHER:
         return sex
-    meaning = _levels(table, column).get(re.sub(r"\.0$", "", text).lower())
+    meaning = _levels(table, column).get(whole_number(text).lower())
     if meaning is None:
         raise TableError(
             f"{table.path}: the {column} {text!r} is not F or M. Write those, or explain it in "

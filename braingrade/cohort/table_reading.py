@@ -13,7 +13,7 @@ from braingrade.cohort.column_names import NO_COLUMN, OTHER_NAMES, is_sex_column
 from braingrade.cohort.table_files import Sheet, read_sheets
 from braingrade.runtime.errors import TableError
 
-MISSING = {"", "n/a", "na", "nan", "#n/a", "null", "."}
+MISSING = {"", "n/a", "na", "nan", "#n/a", "null", "#null!", "."}
 MAX_TITLE_ROWS = 50
 MAX_HEADING_LENGTH = 25  # longer cells are notes
 Row = dict[str, str]  # lower-case column to text; missing values are left out
@@ -66,8 +66,8 @@ class Table:
         cells = (clean(line[at]) if at < len(line) else "" for line in self._lines)
         return ["" if cell.lower() in MISSING else cell for cell in cells]
 
-    def keyed(self, column: str) -> Iterator[tuple[int, str]]:
-        """Each row's number and ID. Notes and totals have none, but data must."""
+    def keyed(self, column: str, optional: bool = False) -> Iterator[tuple[int, str]]:
+        """Each row's number and ID. Notes and totals have none, but data must, unless optional."""
         places = [at for name, at in self._columns if name == column]
         if any(self._cells_at(at) != self.cells(column) for at in places[1:]):
             raise TableError(f"{self.path}: two ID columns are called {column}, and disagree.")
@@ -76,7 +76,7 @@ class Table:
                 yield number, cell
                 continue
             filled = [c for c in map(clean, self._lines[number]) if c.lower() not in MISSING]
-            if len(filled) > 1 and not _FOOTER.match(filled[0]):
+            if len(filled) > 1 and not optional and not _FOOTER.match(filled[0]):
                 raise TableError(f"{self.path}: the row {' '.join(filled)!r} has no {column}.")
 
     def row(self, numbers: Sequence[int], owner: str) -> Row:
