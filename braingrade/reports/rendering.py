@@ -13,7 +13,7 @@ from braingrade.reports.pictures import SCALE
 
 
 def render(template: str, **content: Any) -> bytes:
-    return _environment().get_template(template).render(**content).encode()
+    return _environment().get_template(template).render(version=__version__, **content).encode()
 
 
 @cache
@@ -27,5 +27,5 @@ def _environment() -> jinja2.Environment:
     )
     environment.filters |= {"number": number, "interval": lambda row: interval(to_builtins(row))}
     environment.tests["known"] = lambda value: not pd.isna(value)
-    environment.globals |= {"version": __version__, "scale": SCALE.tolist()}
+    environment.globals |= {"scale": SCALE.tolist()}
     return environment
