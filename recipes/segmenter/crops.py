@@ -77,7 +77,7 @@ def _random_window(size: int, medial_temporal: bool, rng: np.random.Generator) -
     if medial_temporal:
         centre = np.multiply(MEDIAL_TEMPORAL_MM, [rng.choice([-1, 1]), 1, 1]) + rng.normal(0, 6, 3)
     else:
-        centre = rng.uniform([-58, -88, -48], [58, 55, 66])
+        centre = rng.uniform([-60, -98, -50], [60, 60, 68])
     start = 2 * np.rint((centre - WORKING_GRID.affine[:3, 3] - size / 2) / 2).astype(int)
     start = np.clip(start, 0, np.subtract(WORKING_GRID.shape, size + 1))
     return WORKING_GRID.crop(tuple(slice(low, low + size) for low in start))

@@ -29,16 +29,17 @@ def other_scanner(
 
 
 def _move(image: torch.Tensor, rng: np.random.Generator) -> torch.Tensor:
-    """The head shifts between bands of k-space, which gives ringing and blur."""
-    axis = int(rng.integers(3))
-    frequency = torch.fft.rfftfreq(image.shape[axis]).view(-1, *[1] * (2 - axis))
-    spectrum = torch.fft.rfft(image, dim=axis)
-    for _ in range(2):
-        low = rng.uniform(0.03, 0.25)
-        band = (frequency > low) & (frequency < low + rng.uniform(0.03, 0.2))
-        moved = image.roll(rng.normal(0, 1.2, 3).round().astype(int).tolist(), (0, 1, 2))
-        spectrum = torch.where(band, (spectrum + torch.fft.rfft(moved, dim=axis)) / 2, spectrum)
-    return torch.fft.irfft(spectrum, image.shape[axis], dim=axis)
+    """The head lies elsewhere for each band of k-space, which gives ghosts, ringing and blur."""
+    axis, spread_mm = int(rng.integers(3)), rng.uniform(0.2, 1.6)
+    frequency = torch.fft.fftfreq(len(image))
+    edges = torch.from_numpy(np.sort(rng.uniform(-0.5, 0.5, rng.integers(4, 24)))).float()
+    shifts = torch.from_numpy(rng.normal(0, spread_mm, (len(edges) + 1, 3))).float()
+    # The centre of k-space says where the anatomy is, and so must stay with the labels.
+    x, y, z = (shifts[torch.bucketize(frequency, edges)] * (frequency.abs() > 0.03)[:, None]).T
+    turns = (x * frequency)[:, None, None] + (y[:, None] * frequency)[..., None]
+    turns = turns + (z[:, None] * frequency)[:, None]
+    phase = torch.polar(torch.ones(()), -2 * torch.pi * turns).movedim(0, axis)
+    return torch.fft.ifftn(torch.fft.fftn(image) * phase).abs()
 
 
 def _coarsen(image: torch.Tensor, rng: np.random.Generator) -> tuple[torch.Tensor, float]:

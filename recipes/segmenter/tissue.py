@@ -80,6 +80,8 @@ def vary_surroundings(
     # Heads at 2 mm lack the fine texture of bone and muscle.
     scalp *= (smooth_noise(image.shape, 2, rng)[0] * rng.uniform(0, 0.3)).exp()
     image = image.lerp(scalp, rng.uniform(0.3, 1) * (1 - 2.5 * cavity).clamp(min=0))
+    if rng.random() < 0.55:
+        image = _add_marrow(image, labels, rng)
     if rng.random() < 0.4:
         return image
     enhanced = rng.random() < 0.2  # as by gadolinium
@@ -92,6 +94,20 @@ def vary_surroundings(
     vessels = (smooth_noise(image.shape, 3, rng)[0] > rng.uniform(0.6, 1.5)) & room
     level = rng.uniform(1.2, 1.9) * WHITE if enhanced else rng.uniform(0.7 * GREY, 1.1 * WHITE)
     return _brighten(image, level, gaussian(vessels.float(), 0.5))
+
+
+def _add_marrow(
+    image: torch.Tensor, labels: torch.Tensor, rng: np.random.Generator
+) -> torch.Tensor:
+    """In old skulls it can look like cortex or white matter, behind a very thin inner table."""
+    nearness = gaussian((labels > 0).float(), 2.4)
+    inner, outer = rng.uniform(0.18, 0.42), rng.uniform(0.003, 0.08)
+    patches = smooth_noise(image.shape, 16, rng)[0] + rng.uniform(-0.3, 1.5) > 0
+    marrow = gaussian(
+        ((nearness < inner) & (nearness > outer) & patches & (labels == 0)).float(), 0.6
+    )
+    texture = (rng.uniform(0.05, 0.25) * smooth_noise(image.shape, 4, rng)[0]).exp()
+    return image.lerp(rng.uniform(0.8 * GREY, 1.3 * WHITE) * texture, marrow)
 
 
 def _darken(image: torch.Tensor, level: float, share: torch.Tensor) -> torch.Tensor:
