@@ -204,8 +204,9 @@ def test_another_dataset_is_scored_without_the_people_seen_in_training(home, coh
         ["predictor", "metric"]
     )
     assert metrics.loc[("model", "auc"), ["value", "controls", "patients"]].tolist() == [1, 4, 4]
+    replacing = braingrade.Options(replace=True)
     with pytest.raises(CohortError, match="Nothing to test"):
-        braingrade.evaluate_model(tmp_path / "part", cohort[12:16], out)
+        braingrade.evaluate_model(tmp_path / "part", cohort[12:16], out, options=replacing)
 
 
 def test_preprocessing_alone_follows_the_recipe_of_the_model(home, tmp_path):
@@ -324,7 +325,7 @@ def test_without_folds_the_people_are_still_recorded_and_ratings_obeyed(
 
 
 def test_another_model_of_the_same_name_does_not_overwrite_the_evaluation(cohort, home, tmp_path):
-    before, config = contents(home / "out"), braingrade.load_config(preset="quick", folds=2)
+    before, config = contents(home / "out"), braingrade.load_config(preset="quick", folds=4)
     with pytest.raises(ConflictError, match="out-of-fold results of 24 of these scans"):
         braingrade.train(cohort, home / "out", tmp_path / "mymodel", config)
     assert contents(home / "out") == before
