@@ -2,7 +2,6 @@
 
 import dataclasses
 import shutil
-from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -33,15 +32,6 @@ def train(data: Path, work: Path, name: str, **settings: Any) -> bundles.Bundle:
         work_dir=work / "fits",
         workers=available_cores(),
     )
-
-
-def auc_rows(trained: Mapping[str, bundles.Bundle]) -> list[dict[str, Any]]:
-    return [
-        row | {"predictor": title}
-        for title, bundle in trained.items()
-        for row in bundle.manifest.metrics
-        if (row["predictor"], row["metric"]) == ("model", "auc")
-    ]
 
 
 def ship(bundle: bundles.Bundle, name: str, recipes: list[str]) -> None:

@@ -17,7 +17,7 @@ from recipes.segmenter.normalisation import folded, restart_blocks
 from recipes.segmenter.sources import ixi_split, training_heads
 from recipes.segmenter.training import train_segmenter
 
-STEPS = 6400
+STEPS = 7100
 
 
 def rebuild_segmenter(data: Path, work: Path, start: Path, steps: int) -> None:

@@ -26,6 +26,7 @@ from recipes.segmenter.warps import random_pose, source_points
 
 POINTS_PER_CROP = 9000  # anywhere, and as many again in the medial temporal lobe
 ATROPHY_SHARE, STRIPPED_SHARE, SLAB_SHARE, CUT_SHARE = 0.4, 0.3, 0.08, 0.03
+OCCIPITAL_SHARE, OCCIPITAL_MM = 0.35, (0.0, -84.0, -12.0)  # where sinuses and thin bone meet cortex
 MEDIAL_TEMPORAL_MM, MEDIAL_TEMPORAL_RADII_MM = (26.0, -15.0, -19.0), (19.0, 33.0, 27.0)
 
 
@@ -76,6 +77,8 @@ def draw_crop(head: Head, size: int, medial_temporal: bool, rng: np.random.Gener
 def _random_window(size: int, medial_temporal: bool, rng: np.random.Generator) -> Grid:
     if medial_temporal:
         centre = np.multiply(MEDIAL_TEMPORAL_MM, [rng.choice([-1, 1]), 1, 1]) + rng.normal(0, 6, 3)
+    elif rng.random() < OCCIPITAL_SHARE:
+        centre = rng.normal(OCCIPITAL_MM, [18, 6, 14])
     else:
         centre = rng.uniform([-60, -98, -50], [60, 60, 68])
     start = 2 * np.rint((centre - WORKING_GRID.affine[:3, 3] - size / 2) / 2).astype(int)

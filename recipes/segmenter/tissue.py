@@ -80,7 +80,7 @@ def vary_surroundings(
     # Heads at 2 mm lack the fine texture of bone and muscle.
     scalp *= (smooth_noise(image.shape, 2, rng)[0] * rng.uniform(0, 0.3)).exp()
     image = image.lerp(scalp, rng.uniform(0.3, 1) * (1 - 2.5 * cavity).clamp(min=0))
-    if rng.random() < 0.55:
+    if rng.random() < 0.65:
         image = _add_marrow(image, labels, rng)
     if rng.random() < 0.4:
         return image
@@ -101,13 +101,18 @@ def _add_marrow(
 ) -> torch.Tensor:
     """In old skulls it can look like cortex or white matter, behind a very thin inner table."""
     nearness = gaussian((labels > 0).float(), 2.4)
-    inner, outer = rng.uniform(0.18, 0.42), rng.uniform(0.003, 0.08)
+    inner, outer = rng.uniform(0.2, 0.55), rng.uniform(0.003, 0.08)
     patches = smooth_noise(image.shape, 16, rng)[0] + rng.uniform(-0.3, 1.5) > 0
     marrow = gaussian(
         ((nearness < inner) & (nearness > outer) & patches & (labels == 0)).float(), 0.6
     )
     texture = (rng.uniform(0.05, 0.25) * smooth_noise(image.shape, 4, rng)[0]).exp()
-    return image.lerp(rng.uniform(0.8 * GREY, 1.3 * WHITE) * texture, marrow)
+    if rng.random() < 0.6:  # dura and venous sinuses, almost as bright as the cortex they touch
+        filled = (smooth_noise(image.shape, 18, rng)[0] + rng.uniform(0, 1.5)).clamp(0, 1)
+        between = gaussian(((labels <= OTHER_INTRACRANIAL) & (nearness > outer)).float(), 0.6)
+        shallow = ((0.97 - nearness) * 8).clamp(0, 1)
+        image = _brighten(image, rng.uniform(0.55, 0.95) * GREY, filled * between * shallow)
+    return image.lerp(rng.uniform(0.75 * GREY, 1.5 * WHITE) * texture, marrow)
 
 
 def _darken(image: torch.Tensor, level: float, share: torch.Tensor) -> torch.Tensor:

@@ -43,7 +43,7 @@ def train_segmenter(
     for step in range(_restore(checkpoint, network, optimiser), steps):
         rng = np.random.default_rng(step)
         # The end is like real use: larger crops, and normalisation by fixed statistics.
-        size = 80 if step < 0.88 * steps else 96 if step < 0.98 * steps else 128
+        size = 80 if step < 0.965 * steps else 96 if step < 0.993 * steps else 128
         examples = [_example(heads, manual, size, rng, device) for manual in (True, True, False)]
         network.eval()
         guides = [_clean_answer(network, example) for example in examples]
