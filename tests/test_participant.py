@@ -121,7 +121,12 @@ def test_the_row_says_which_classifier_answered(out):
     assert (left["classifier"], left["age"], left["in_training"]) == ("with_age", 70, "unknown")
     assert (healthy["classifier"], healthy["predicted"]) == ("without_age", "CN")
     assert "no age" in healthy["notes"]
-    assert left["probability"] > healthy["probability"]
+
+
+def test_atrophy_raises_the_probability_at_the_same_age(bids, out, copy):
+    healthy = braingrade.process_scan(braingrade.Scan(anat(bids, "healthy"), 70), copy)
+    atrophied = table(anat(out, "left", "predictions.tsv"))["probability"][0]
+    assert atrophied > healthy.predictions[0]["probability"]
 
 
 @pytest.mark.slow

@@ -71,3 +71,17 @@ def test_a_slab_is_graded_without_registration(data, tmp_path):
     assert coverage["Left Amygdala"] < 0.1
     seen = voxels(anat(data / "oasis1-slabs", "OAS10015", f"{MNI}_desc-coverage_mask.nii.gz")) > 0
     assert seen[voxels(anat(tmp_path, "OAS10015", LABELS)) > 0].mean() > 0.99
+
+
+def test_an_old_test_brain_matches_its_manual_labels(data, tmp_path):
+    name = "sub-OAS10220/ses-1/anat/sub-OAS10220_ses-1_"
+    scan = braingrade.Scan(data / f"miccai/{name}T1w.nii.gz")
+    braingrade.process_scan(scan, tmp_path, braingrade.Options(models=()))
+    ours, manual = (voxels(root / f"{name}{LABELS}") for root in (tmp_path, data / "miccai-labels"))
+    scores = {value: dice(ours == value, manual == value) for value in np.unique(manual)[2:]}
+    assert np.mean([*scores.values()]) > 0.74
+    assert (scores[47] + scores[48]) / 2 > 0.85
+    sums = table(tmp_path / f"{name}composites.tsv", "name").loc["Hippocampus"]
+    left, right = table(tmp_path / f"{name}{VOLUMES}", "index")["volume_mm3"][[48, 47]]
+    assert sums["volume_mm3"] == pytest.approx(np.isin(manual, (47, 48)).sum(), rel=0.08)
+    assert sums["asymmetry_pct"] == pytest.approx(200 * (left - right) / (left + right), abs=0.02)
