@@ -29,8 +29,7 @@ def plan_all(findings: Sequence[Finding], out_dir: Path, options: Options) -> di
 
 
 def refuse_losses(plans: dict[Finding, Plan], out_dir: Path, options: Options) -> None:
-    if not options.replace:
-        refuse(out_dir, ((f.scan.stem, plan.conflicts) for f, plan in plans.items() if f.scan))
+    refuse(out_dir, options, ((f.scan.stem, plan.conflicts) for f, plan in plans.items() if f.scan))
 
 
 def as_planned(plans: dict[Finding, Plan]) -> list[Finding]:

@@ -11,6 +11,8 @@ from typing import Any
 
 from isal import igzip, isal_zlib
 
+from braingrade.runtime.errors import DamagedOutputError
+
 ITK_AFFINE_BYTES = 193
 STRUCTURE_TABLE_LINES = 134  # a heading and 133 labels
 GZIP_DAMAGE: tuple[Any, ...] = (OSError, EOFError, zlib.error, isal_zlib.error)
@@ -26,6 +28,12 @@ def is_intact(path: Path, *, thorough: bool = False) -> bool:
         return _is_intact(path.resolve(), path.name, thorough, status.st_size, status.st_ctime_ns)
     except (*GZIP_DAMAGE, ValueError, struct.error):
         return False
+
+
+def require_intact(path: Path) -> Path:
+    if not is_intact(path):
+        raise DamagedOutputError(path)
+    return path
 
 
 @lru_cache(maxsize=256)

@@ -13,7 +13,7 @@ import pandas as pd
 
 from braingrade.cohort.calibration import Floats, probability
 from braingrade.cohort.scan import Scan
-from braingrade.derivatives.integrity import is_intact
+from braingrade.derivatives.integrity import require_intact
 from braingrade.derivatives.names import ScanFiles, sidecar
 from braingrade.derivatives.records import (
     ModelRecord,
@@ -135,7 +135,7 @@ def _read_result(scan: Scan, out_dir: Path, excluded: bool, damaged: list[Path])
     qc, volumes = QualityRecord.required(files.qc), VolumesRecord.find(files)
     scan = with_recorded(scan, volumes)
     has_rows = os.path.lexists(files.predictions) or os.path.lexists(sidecar(files.predictions))
-    rows = read_own_table(_intact(files.predictions)).to_dict("records") if has_rows else []
+    rows = read_own_table(require_intact(files.predictions)).to_dict("records") if has_rows else []
     result = ScanResult(scan, files, qc, excluded, PreprocessingRecord.find(files))
     if not qc.passed:
         version = {"version": qc.braingrade_version}
@@ -190,14 +190,10 @@ def _model_result(files: ScanFiles, row: dict[Any, Any]) -> ModelResult:
         "version": stored.braingrade_version,
         "outdated": None if pd.isna(row.get("outdated")) else row["outdated"],
     }
-    return ModelResult(row | recorded, stored, grades, _intact(files.statmap(name)))
-
-
-def _intact(path: Path) -> Path:
-    if not is_intact(path):
-        raise DamagedOutputError(path)
-    return path
+    return ModelResult(row | recorded, stored, grades, require_intact(files.statmap(name)))
 
 
 def _numbers(path: Path, columns: list[str]) -> Floats:
-    return np.asarray(pd.read_csv(_intact(path), sep="\t", usecols=columns, dtype=float)[columns])
+    return np.asarray(
+        pd.read_csv(require_intact(path), sep="\t", usecols=columns, dtype=float)[columns]
+    )

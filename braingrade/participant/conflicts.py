@@ -74,8 +74,10 @@ def norms_warning(options: Options) -> str | None:
     )
 
 
-def refuse(out_dir: Path, found: Iterable[tuple[str, Sequence[str]]]) -> None:
+def refuse(out_dir: Path, options: Options, found: Iterable[tuple[str, Sequence[str]]]) -> None:
     """Stop if any of these scans has a conflict, with a count of each kind."""
+    if options.replace:
+        return
     scans = defaultdict(list)
     for stem, conflicts in found:
         for conflict in conflicts:

@@ -54,8 +54,7 @@ def prepare_output(job: Job) -> None:
 def begin_scan(job: Job) -> Progress:
     """Plan the run, refuse it if it would lose results, and start the draft."""
     plan = plan_scan(job, thorough=True)
-    if not job.options.replace:
-        refuse(job.out_dir, [(job.scan.stem, plan.conflicts)])
+    refuse(job.out_dir, job.options, [(job.scan.stem, plan.conflicts)])
     draft = Draft(job.files)
     draft.begin()
     if plan.other_image:

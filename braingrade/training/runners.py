@@ -40,9 +40,8 @@ class LocalRunner:
     def process(self, scans: Sequence[Scan], out_dir: Path, options: Options) -> None:
         from braingrade.participant.pipeline import process_scan
 
-        if not options.replace:
-            plans = ((s.stem, plan_scan(Job(s, out_dir, options)).conflicts) for s in scans)
-            refuse(out_dir, plans)
+        plans = ((s.stem, plan_scan(Job(s, out_dir, options)).conflicts) for s in scans)
+        refuse(out_dir, options, plans)
         start_dataset(out_dir, scans[0].dataset)
         tasks = [Task(scan.source, partial(process_scan, scan, out_dir, options)) for scan in scans]
         self.run(tasks, out_dir)

@@ -4,13 +4,12 @@ import dataclasses
 import os
 
 from braingrade import __version__
-from braingrade.derivatives.integrity import is_intact
+from braingrade.derivatives.integrity import is_intact, require_intact
 from braingrade.derivatives.names import LOGS
 from braingrade.derivatives.records import VolumesRecord, passed_qc
 from braingrade.participant.choices import recorded_norms
 from braingrade.participant.job import Job
 from braingrade.participant.progress import Progress
-from braingrade.runtime.errors import DamagedOutputError
 from braingrade.runtime.files import file_sha256, hash_of, write_bytes
 from braingrade.segmentation.shipped import BUNDLED_NORMS
 
@@ -27,9 +26,8 @@ def write_report(job: Job, *, again: bool = False) -> None:
     """A page that shows the current results is left alone, unless it is asked for ``again``."""
     files, scan = job.files, job.scan
     norms = job.options.norms or recorded_norms(job.out_dir, VolumesRecord.find(files))
-    for path in (files.qc, files.volumes, files.predictions):
-        if os.path.lexists(path) and not is_intact(path):
-            raise DamagedOutputError(path)
+    for path in filter(os.path.lexists, (files.qc, files.volumes, files.predictions)):
+        require_intact(path)
     if passed_qc(files):  # the tables may have changed since the results were made
         used = VolumesRecord.load(files)
         scan = dataclasses.replace(scan, age=used.age, sex=used.sex)
