@@ -22,7 +22,7 @@ OPTIONS_OF = {
     ("participant",): ["model", "preprocess_only", "prevalence", "output_spaces", "atlas",
                        "reports_only", "age", "sex"],
     ("train",): ["model_out", "test_model", "method", "preset", "config", "folds", "hold_out",
-                 "compare", "explainer_weights", "plugin", "plugin_args"],
+                 "compare", "explainer_weights", "plugin", "plugin_args", "shift_norms"],
     ("group",): ["covariates"],
     ("participant", "train"): ["dry_run", "preproc", "segmentation", "norms", "replace"],
     ("train", "group"): ["label_column", "classes", "site_column", "horizon_months", "exclude"],
@@ -150,7 +150,7 @@ def _add_processing(add: Add) -> None:
         nargs="+",
         action="extend",
         metavar="NAME_OR_DIR",
-        help="oasis1grading (the default), oasis1patchnet, or your own",
+        help="oasis1grading and lifespan (the default), oasis1patchnet, or your own",
     )
     add(
         "--preproc", choices=["fast", "ants"], help="default: that of earlier results, or the model"
@@ -193,6 +193,11 @@ def _add_training(add: Add) -> None:
         choices=[*METHODS, "norms"],
         default=DEFAULT_METHOD,
         help=f"default: {DEFAULT_METHOD}",
+    )
+    add(
+        "--shift-norms",
+        action="store_true",
+        help="with --method norms: move the bundled norms to your controls, in place of a new fit",
     )
     add("--preset", choices=["quick", "default", "paper"], default="default", help="the recipe")
     add("--config", type=path, metavar="FILE.toml", help="settings that change the preset")
