@@ -14,7 +14,7 @@ from braingrade.runtime.errors import BundleError
 from braingrade.runtime.files import checksum_of, file_sha256, write_json
 from braingrade.segmentation.shipped import BUNDLED, BUNDLED_SEGMENTER
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 DEFAULT_MODEL = "oasis1grading"
 MANIFEST, CARD = "model.json", "README.md"
 WEIGHTS, COVERAGE, SEGMENTER = (

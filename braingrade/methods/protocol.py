@@ -12,6 +12,7 @@ if TYPE_CHECKING:  # the command line lists the methods, and must not wait for t
 
 Tensors: TypeAlias = "dict[str, torch.Tensor]"
 WITH_AGE, WITHOUT_AGE = "with_age", "without_age"
+Z_SCORES = "z_scores"  # the input kind that is read from volumes and norms, and not from the image
 
 
 class Settings(Protocol):

@@ -16,6 +16,7 @@ from braingrade.derivatives.names import ScanFiles
 from braingrade.derivatives.preprocessed import read_preprocessed
 from braingrade.derivatives.records import PreprocessingRecord
 from braingrade.methods.inputs.kinds import prepare
+from braingrade.methods.protocol import Z_SCORES
 from braingrade.participant.stages.segment import model_labels
 from braingrade.runtime.devices import choose_device
 from braingrade.runtime.tasks import Task
@@ -55,7 +56,7 @@ class Study:
 
     def preparation(self) -> list[Task]:
         """Tasks that fill the cache, always with coarse inputs, since baselines use them."""
-        kinds = sorted({"coarse", self.config.settings.input_kind})
+        kinds = sorted({"coarse", self.config.settings.input_kind} - {Z_SCORES})
         first = {key: row for row, key in reversed(list(enumerate(self.keys)))}.values()
         rows = [
             row for row in sorted(first) if not all(self.cached(row, k).exists() for k in kinds)
