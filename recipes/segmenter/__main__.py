@@ -1,4 +1,4 @@
-"""Rebuild the bundled segmenter and its norms: about two hours on one core with bfloat16."""
+"""Rebuild the bundled segmenter and its norms: about an hour on one core with bfloat16."""
 
 import tempfile
 from pathlib import Path
@@ -13,18 +13,17 @@ from braingrade.segmentation.shipped import BUNDLED_NORMS, BUNDLED_SEGMENTER
 from braingrade.segmentation.stored import Segmenter, load_segmenter, save_segmenter
 from recipes.arguments import arguments
 from recipes.segmenter.heads import TrainingHeads
-from recipes.segmenter.normalisation import folded, restart_blocks
+from recipes.segmenter.normalisation import folded
 from recipes.segmenter.sources import ixi_split, training_heads
 from recipes.segmenter.training import train_segmenter
 
-STEPS = 7100
+STEPS = 4600
 
 
 def rebuild_segmenter(data: Path, work: Path, start: Path, steps: int) -> None:
     heads = training_heads(data, work / "cache")
     network = load_segmenter.__wrapped__(start, choose_device()).network
     torch.manual_seed(0)
-    restart_blocks(network)
     for _ in train_segmenter(network, heads, steps, work / "checkpoint.pt"):
         pass
     save_segmenter(BUNDLED_SEGMENTER, Segmenter(folded(network), typical_volumes(heads)))

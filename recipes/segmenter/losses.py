@@ -57,3 +57,9 @@ def allowed_classes(labels: torch.Tensor, voxels: torch.Tensor) -> torch.Tensor:
 def _volume_error(volumes: torch.Tensor, wanted: torch.Tensor) -> torch.Tensor:
     volumes, wanted = volumes[_CLASSES], wanted[_CLASSES]
     return ((volumes - wanted).abs() / (wanted + 100)).sum() / 4
+
+
+def pair_loss(first: torch.Tensor, second: torch.Tensor) -> torch.Tensor:
+    """Two scans of one anatomy must give the same medial temporal volumes."""
+    volumes = first.exp().sum(0), second.exp().sum(0)
+    return _volume_error(volumes[0] - volumes[1] + volumes[1].detach(), volumes[1].detach())

@@ -4,21 +4,37 @@ Without it, Muon drives the ReLUs of the residual blocks below zero until none i
 """
 
 import copy
+from collections.abc import Sequence
 
 import torch
 from torch import nn
 
-from braingrade.segmentation.network import Residual, SegmentationNetwork
+from braingrade.segmentation.network import Residual, SegmentationNetwork, View
+
+FILTER_LENGTH = 1.8
 
 
-def restart_blocks(network: SegmentationNetwork) -> None:
-    """Make each residual block new, normalised, and at first without effect."""
-    for block in _blocks(network):
-        weight = block.first.weight
-        nn.init.normal_(weight, std=1.5 * weight[0].numel() ** -0.5)
-        nn.init.zeros_(block.second.weight)
+@torch.no_grad()
+def add_normalisation(network: SegmentationNetwork, views: Sequence[View]) -> None:
+    """Normalise each residual block by its activity in ``views``. The answers stay as they are."""
+    moments = {}
+
+    def measure(convolution: nn.Module, _: object, output: torch.Tensor) -> None:
+        moments[convolution] = torch.std_mean(output, (0, 2, 3, 4))
+
+    hooks = [block.first.register_forward_hook(measure) for block in _blocks(network)]
+    network(views)
+    for block, hook in zip(_blocks(network), hooks, strict=True):
+        hook.remove()
+        (spread, mean), weight = moments[block.first], block.first.weight
+        # Muon's steps have a fixed size, so all filters are given one length.
+        scale = FILTER_LENGTH / weight.flatten(1).norm(dim=1)
+        weight *= scale.view(-1, 1, 1, 1, 1)
+        block.first.bias *= scale
         norm = nn.BatchNorm3d(len(weight), momentum=0.02, device=weight.device)
-        nn.init.constant_(norm.weight, 0.5)
+        norm.running_mean, norm.running_var = mean * scale, (spread * scale).square()
+        norm.weight.copy_((norm.running_var + norm.eps).sqrt() / scale)
+        norm.bias.copy_(mean)
         block.first = nn.Sequential(block.first, norm)
 
 

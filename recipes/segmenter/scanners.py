@@ -1,5 +1,7 @@
 """The same anatomy from another scanner: motion, resolution, contrast, bias and noise."""
 
+from collections.abc import Mapping
+
 import numpy as np
 import torch
 import torch.nn.functional as F
@@ -8,21 +10,33 @@ from braingrade.imaging.filters import gaussian
 from braingrade.imaging.intensity import GREY, WHITE, standardise
 from recipes.segmenter.warps import smooth_noise
 
+CHANGES = {"none": 0.3, "sharper": 0.2, "blurred": 0.25, "coarser": 0.25}
+SHARP, SOFT = {"none": 0.4, "sharper": 0.6}, {"blurred": 0.55, "coarser": 0.45}
+# By how much a blur of 1 mm lowers the fitted levels of grey and white matter.
+GREY_DROP, WHITE_DROP = 0.06, 0.045
+
 
 def other_scanner(
-    image: torch.Tensor, voxel_mm: float, rng: np.random.Generator
+    image: torch.Tensor,
+    voxel_mm: float,
+    rng: np.random.Generator,
+    changes: Mapping[str, float] = CHANGES,
 ) -> tuple[torch.Tensor, float]:
     """A crop at 1 mm as another scan of it would be preprocessed, and that scan's voxel size."""
     if rng.random() < 0.15:
         image = _move(image, rng)
-    change = rng.choice(["none", "sharper", "blurred", "coarser"], p=[0.3, 0.2, 0.25, 0.25])
+    change = rng.choice(list(changes), p=list(changes.values()))
+    blur_mm = 0.0
     if change == "sharper":
-        image = image + rng.uniform(0, 1.0) * (image - gaussian(image, 0.8))
+        amount = rng.uniform(0, 1.4)
+        image, blur_mm = image + amount * (image - gaussian(image, 0.8)), -0.4 * amount
     elif change == "blurred":
-        image = gaussian(image, (rng.uniform(0.4, 1.25) * rng.uniform(0.85, 1.15, 3)).tolist())
+        blur_mm = rng.uniform(0.4, 1.3)
+        image = gaussian(image, (blur_mm * rng.uniform(0.85, 1.15, 3)).tolist())
     elif change == "coarser" and voxel_mm == 1:
         image, voxel_mm = _coarsen(image, rng)
-    image = _change_contrast(image.clamp(min=0), rng)
+        blur_mm = 0.7 * (voxel_mm - 1)
+    image = _vary_grey_matter(_change_contrast(image.clamp(min=0), blur_mm, rng), rng)
     image *= 1 + rng.uniform(0, 0.05) * smooth_noise(image.shape, 40, rng)[0]
     noise = smooth_noise(image.shape, voxel_mm * rng.uniform(1.2, 1.8), rng)[0]
     return (image + noise * (16 * rng.random() ** 2)).abs(), voxel_mm
@@ -53,13 +67,19 @@ def _coarsen(image: torch.Tensor, rng: np.random.Generator) -> tuple[torch.Tenso
     return F.interpolate(coarse, image.shape, mode="trilinear")[0, 0], spacing.prod() ** (1 / 3)
 
 
-def _change_contrast(image: torch.Tensor, rng: np.random.Generator) -> torch.Tensor:
+def _change_contrast(image: torch.Tensor, blur_mm: float, rng: np.random.Generator) -> torch.Tensor:
     """A gamma curve and another floor, then a standardisation that is a little off."""
     strength = rng.choice([0.4, 1.0])
     gamma = np.exp(strength * rng.uniform(-0.55, 0.55))
     floor = strength * rng.uniform(-0.2, 0.15)
     grey, white = (
-        (level / WHITE * (1 + strength * rng.normal(0, spread))) ** gamma - floor
-        for level, spread in ((GREY, 0.07), (WHITE, 0.025))
+        (level / WHITE * (1 - drop * blur_mm + strength * rng.normal(0, spread))) ** gamma - floor
+        for level, drop, spread in ((GREY, GREY_DROP, 0.07), (WHITE, WHITE_DROP, 0.025))
     )
     return standardise(((image / WHITE) ** gamma - floor).clamp(min=0), grey, white)
+
+
+def _vary_grey_matter(image: torch.Tensor, rng: np.random.Generator) -> torch.Tensor:
+    """Sequences differ in how bright the amygdala and other deep grey matter are beside cortex."""
+    greyness = (image / GREY).minimum((WHITE - image) / (WHITE - GREY)).clamp(min=0)
+    return image + greyness * rng.uniform(0, 16) * (0.4 + smooth_noise(image.shape, 28, rng)[0])

@@ -1,8 +1,8 @@
 """Train the segmenter, with checkpoints."""
 
 import logging
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -14,13 +14,15 @@ from braingrade.runtime.optimisers import MuonWithAdam, warm_then_decay
 from braingrade.segmentation.labels import to_classes
 from braingrade.segmentation.network import SegmentationNetwork, View
 from recipes.segmenter.crops import Crop, draw_crop
-from recipes.segmenter.heads import TrainingHeads
-from recipes.segmenter.losses import allowed_classes, consistency_loss, manual_loss
-from recipes.segmenter.scanners import other_scanner
+from recipes.segmenter.heads import Head, TrainingHeads
+from recipes.segmenter.losses import allowed_classes, consistency_loss, manual_loss, pair_loss
+from recipes.segmenter.normalisation import add_normalisation
+from recipes.segmenter.scanners import CHANGES, SHARP, SOFT, other_scanner
 
-LEARNING_RATE = 1.2e-3
+LEARNING_RATE = 7e-4
 CHECKPOINT_STEPS = 100
 MEDIAL_TEMPORAL_SHARE = 0.4
+PAIR_SHARE = 0.35  # of the steps: one medial temporal crop, both sharp and soft
 SLAB_SHARE = 0.25  # of the crops without manual labels
 logger = logging.getLogger(__name__)
 
@@ -38,19 +40,23 @@ def train_segmenter(
     network: SegmentationNetwork, heads: TrainingHeads, steps: int, checkpoint: Path
 ) -> Iterator[int]:
     """Train in place, from ``checkpoint`` if it exists. Yields the number of steps done."""
-    optimiser, device = MuonWithAdam(network, weight_decay=0.05), network.classify.weight.device
+    device, rng = network.classify.weight.device, np.random.default_rng(steps)
+    typical = [each for _ in range(6) for each in _examples(heads, 80, False, rng, device)]
+    add_normalisation(network, [each.changed for each in typical])
+    optimiser = MuonWithAdam(network, weight_decay=0.05)
     losses = []
     for step in range(_restore(checkpoint, network, optimiser), steps):
         rng = np.random.default_rng(step)
         # The end is like real use: larger crops, and normalisation by fixed statistics.
         size = 80 if step < 0.965 * steps else 96 if step < 0.993 * steps else 128
-        examples = [_example(heads, manual, size, rng, device) for manual in (True, True, False)]
+        paired = rng.random() < PAIR_SHARE
+        examples = _examples(heads, size, paired, rng, device)
         network.eval()
         guides = [_clean_answer(network, example) for example in examples]
         network.train(step < 0.75 * steps)
         answers = _log_probabilities(network, examples, [each.changed for each in examples])
         parts = torch.stack([_loss(*each) for each in zip(examples, answers, guides, strict=True)])
-        parts.sum().backward()
+        (parts.sum() + (1.5 * pair_loss(*answers[:2]) if paired else 0)).backward()
         optimiser.step(LEARNING_RATE * warm_then_decay(step / steps, warm_up=0.01))
         losses.append(parts.tolist())
         if (step + 1) % CHECKPOINT_STEPS == 0 or step + 1 == steps:
@@ -60,24 +66,36 @@ def train_segmenter(
         yield step + 1
 
 
-def _example(
-    heads: TrainingHeads, manual: bool, size: int, rng: np.random.Generator, device: torch.device
-) -> _Example:
-    pool, voxel_mm, share = heads.manual, 1.0, MEDIAL_TEMPORAL_SHARE
-    if not manual:
-        slabs = (heads.slabs, 1.0, 2 * share)
-        pool, voxel_mm, share = slabs if rng.random() < SLAB_SHARE else (heads.whole, 2.0, share)
-    while True:
-        medial_temporal = rng.random() < share
-        crop = draw_crop(pool[rng.integers(len(pool))], size, medial_temporal, rng)
-        if len(crop.voxels):
-            break
+def _examples(
+    heads: TrainingHeads, size: int, paired: bool, rng: np.random.Generator, device: torch.device
+) -> list[_Example]:
+    """Two examples with manual labels, and one without."""
 
-    def view(image: torch.Tensor, voxel_mm: float) -> View:
-        return View((image * crop.kept).to(device), crop.coverage.to(device), crop.grid, voxel_mm)
+    def scanned(crop: Crop, voxel_mm: float, changes: Mapping[str, float]) -> View:
+        return _view(crop, *other_scanner(crop.image, voxel_mm, rng, changes), device)
 
-    changed = view(*other_scanner(crop.image, voxel_mm, rng))
-    return _Example(crop, view(crop.image, voxel_mm), changed, manual, medial_temporal)
+    def draw(pool: Sequence[Head], share: float, changes: Mapping[str, float]) -> _Example:
+        voxel_mm = 2.0 if pool is heads.whole else 1.0
+        while True:
+            medial_temporal = rng.random() < share
+            crop = draw_crop(pool[rng.integers(len(pool))], size, medial_temporal, rng)
+            if len(crop.voxels):
+                break
+        views = _view(crop, crop.image, voxel_mm, device), scanned(crop, voxel_mm, changes)
+        return _Example(crop, *views, pool is heads.manual, medial_temporal)
+
+    if paired:
+        sharp = draw(heads.manual, 1.0, SHARP)
+        manual = [sharp, replace(sharp, changed=scanned(sharp.crop, 1.0, SOFT))]
+    else:
+        manual = [draw(heads.manual, MEDIAL_TEMPORAL_SHARE / 2, CHANGES) for _ in range(2)]
+    if rng.random() < SLAB_SHARE:
+        return [*manual, draw(heads.slabs, 2 * MEDIAL_TEMPORAL_SHARE, CHANGES)]
+    return [*manual, draw(heads.whole, MEDIAL_TEMPORAL_SHARE, CHANGES)]
+
+
+def _view(crop: Crop, image: torch.Tensor, voxel_mm: float, device: torch.device) -> View:
+    return View((image * crop.kept).to(device), crop.coverage.to(device), crop.grid, voxel_mm)
 
 
 @torch.no_grad()
