@@ -37,12 +37,14 @@ lint: install
 
 models: install
 	$(BIN)/python -m recipes.segmenter $(DATA) $(WORK)
+	$(BIN)/python -m recipes.lifespan $(DATA) $(WORK)
 	$(BIN)/python -m recipes.oasis1grading $(DATA) $(WORK)
 	$(BIN)/python -m recipes.oasis1patchnet $(DATA) $(WORK)
 
 figures: install
 	$(BIN)/python -m benchmarks.segmenter_accuracy $(DATA) $(WORK)
 	$(BIN)/python -m benchmarks.segmenter_response $(DATA) $(WORK)
+	$(BIN)/python -m benchmarks.lifespan_evidence $(DATA) $(WORK)
 	$(BIN)/python -m benchmarks.grading_accuracy $(DATA) $(WORK)
 	$(BIN)/python -m benchmarks.other_scanner $(DATA) $(WORK)
 	$(BIN)/python -m benchmarks.stability $(DATA) $(WORK)

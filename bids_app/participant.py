@@ -14,7 +14,7 @@ from bids_app.exits import Exit
 from bids_app.planning import print_plan
 from bids_app.resources import plan_workers
 from braingrade.derivatives.dataset import check_output_folder
-from braingrade.methods.bundles import DEFAULT_MODEL
+from braingrade.methods.bundles import DEFAULT_MODELS
 from braingrade.participant.job import Job, Options
 from braingrade.participant.stages.report import write_report
 from braingrade.runtime.errors import DamagedOutputError, NothingSelectedError, SettingsError
@@ -26,7 +26,7 @@ logger = logging.getLogger(__name__)
 def run(args: Namespace) -> Exit:
     findings = find_scans(args, phenotypes_from(args))
     check_output_folder(args.out_dir, args.bids_dir)
-    options = options_from(args, args.model or [DEFAULT_MODEL])
+    options = options_from(args, args.model or DEFAULT_MODELS)
     if args.preprocess_only:
         options = options.without_models()
     if args.dry_run and args.reports_only:

@@ -18,12 +18,15 @@ from braingrade.derivatives.ratings import rejected
 from braingrade.methods.bundles import open_bundle
 from braingrade.participant.choices import as_recorded
 from braingrade.reports.numbers import interval
+from braingrade.runtime.errors import SettingsError
 from braingrade.training.config import load_config
 
 logger = logging.getLogger(__name__)
 
 
 def run(args: Namespace) -> Exit:
+    if args.shift_norms and args.method != "norms":
+        raise SettingsError("--shift-norms goes with --method norms.")
     phenotypes = phenotypes_from(args)
     findings = selection.without_excluded(find_scans(args, phenotypes), args.exclude, args.columns)
     check_output_folder(args.out_dir, args.bids_dir)
@@ -71,9 +74,10 @@ def _fit_norms(args: Namespace, runner: CommandRunner, phenotypes: Phenotypes) -
     controls = controls_of(scans, phenotypes, labelling.column, labelling.values[0])
     gone = rejected(args.out_dir, controls)
     controls = [scan for scan in controls if scan.source not in gone]
-    check_controls([as_recorded(scan, args.out_dir) for scan in controls], args.model_out)
+    recorded = [as_recorded(scan, args.out_dir) for scan in controls]
+    check_controls(recorded, args.model_out, shift=args.shift_norms)
     runner.process(controls, args.out_dir, options_from(args, []))
-    norms = write_norms(controls, args.out_dir, args.model_out)
+    norms = write_norms(controls, args.out_dir, args.model_out, shift=args.shift_norms)
     logger.info("Use these norms with --norms %s.", norms)
 
 

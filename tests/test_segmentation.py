@@ -17,7 +17,6 @@ from braingrade.imaging.template import template
 from braingrade.segmentation import labels as names
 from braingrade.segmentation.composites import COMPOSITES, composite_volumes
 from braingrade.segmentation.islands import without_islands
-from braingrade.segmentation.norms import fit_norms, load_norms
 from braingrade.segmentation.segmenter import Segmentation, labels_on
 from braingrade.segmentation.volumes import shown_whole
 
@@ -47,21 +46,6 @@ def test_a_sum_is_unknown_only_if_one_of_its_parts_is():
     )
     assert (both["Hippocampus"], right["Hippocampus"], right["Amygdala"]) == (47 + 48, 47, 31)
     assert np.isnan([both["Amygdala"], both["Brain"]]).all()
-
-
-def test_composites_have_norms_of_their_own(tmp_path):
-    """Two sides that vary together have the spread of one; the ICV is not adjusted for itself."""
-    rng, ages = np.random.default_rng(0), np.linspace(50, 90, 2000)
-    volumes = 1e4 * np.exp(rng.normal(0, 0.1, (2000, 1)) + rng.normal(0, 0.01, (2000, 133)))
-    hippocampi = [names.LABELS.index(label) for label in names.HIPPOCAMPI]
-    volumes[:, hippocampi] *= np.exp(rng.normal(0, 0.2, (2000, 1)))
-    fit_norms(volumes, ages, ["F", "M"] * 1000, "s").save(tmp_path / "norms.json")
-    person = np.full(133, 1e4 * np.exp(0.1))
-    person[hippocampi] *= np.exp(-0.4)
-    z = load_norms(tmp_path / "norms.json").composite_z_scores(person, 70, "F", person.sum())
-    found = dict(zip(COMPOSITES, z, strict=True))
-    assert found["Hippocampus"] == pytest.approx(-2, abs=0.15)
-    assert found["Intracranial volume"] == pytest.approx(1, abs=0.15)
 
 
 def test_the_three_colour_tables_agree(tmp_path):

@@ -10,7 +10,7 @@ import pytest
 from sklearn.metrics import roc_auc_score
 
 import braingrade
-from braingrade.segmentation.norms import load_norms
+from braingrade.segmentation.norms import Subject, load_norms
 from tests.helpers import command, contents, table
 
 pytestmark = pytest.mark.slow
@@ -94,5 +94,6 @@ def test_released_norms_give_the_released_z_scores(released):
     norms, cases = load_norms(released.norms), released.norm_cases
     assert [np.isfinite(case["z"]).sum() for case in cases] == [133, 133, 133, 0]  # one too young
     for case in cases:
-        z = norms.z_scores(np.array(case["volumes"]), case["age"], case["sex"], case["cavity_mm3"])
+        subject = Subject(case["age"], case["sex"], case["cavity_mm3"])
+        z = norms.z_scores(np.array(case["volumes"]), subject)
         np.testing.assert_allclose(z, case["z"], atol=1e-6)

@@ -108,6 +108,8 @@ class VolumesRecord(ScanRecord, frozen=True):
     bundled_norms: bool | None = None
     age_problem: str | None = None
     supplied: list[str] | None = None  # which of age and sex an option gave
+    cavity_is_estimated: bool = False  # from the registration, since the cavity is not shown whole
+    why_no_z: str | None = None  # if the norms apply to no structure
 
     @staticmethod
     def outputs(files: ScanFiles) -> tuple[Path, Path]:
@@ -141,6 +143,13 @@ class ModelSummary(Record, frozen=True):
     age_alone_auc: Estimate | None
 
 
+class NormsUse(Record, frozen=True):
+    """What a model of z-scores read beside the image and the age."""
+
+    sex: str | None
+    followed_sha256: str | None  # of the run's norms; None if the model holds its own
+
+
 class ModelRecord(Record, frozen=True):
     """Beside a model's two maps."""
 
@@ -157,6 +166,8 @@ class ModelRecord(Record, frozen=True):
     braingrade_version: str = FIRST_VERSION
     age: float | msgspec.UnsetType | None = msgspec.UNSET
     bundled: bool | None = None  # whether the model came with braingrade
+    norms: NormsUse | None = None
+    usual_log_odds: float | None = None  # to which the structures' contributions add
 
     @classmethod
     def find(cls, files: ScanFiles, model: str) -> Self | None:

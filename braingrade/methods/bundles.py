@@ -3,6 +3,7 @@
 import dataclasses
 import json
 import re
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -15,8 +16,8 @@ from braingrade.runtime.files import checksum_of, file_sha256, write_json
 from braingrade.segmentation.shipped import BUNDLED, BUNDLED_SEGMENTER
 
 FORMAT_VERSION = 2
-DEFAULT_MODEL = "oasis1grading"
-MANIFEST, CARD = "model.json", "README.md"
+DEFAULT_MODELS = DEFAULT_MODEL, LIFESPAN = "oasis1grading", "lifespan"
+MANIFEST, CARD, NORMS = "model.json", "README.md", "norms.json"
 WEIGHTS, COVERAGE, SEGMENTER = (
     f"{name}.safetensors" for name in ("weights", "coverage", "segmenter")
 )
@@ -85,6 +86,16 @@ class Bundle:
             self.folder / SEGMENTER if SEGMENTER in self.manifest.checksums else BUNDLED_SEGMENTER
         )
 
+    @property
+    def norms_path(self) -> Path | None:
+        """A user's model of z-scores holds the norms that it was trained with."""
+        return self.folder / NORMS if NORMS in self.manifest.checksums else None
+
+
+def in_table_order(models: Iterable[str]) -> list[str]:
+    """By name, but lifespan last: programs that read only the first row expect oasis1grading."""
+    return sorted(models, key=lambda name: (name == LIFESPAN, name))
+
 
 def open_bundle(name_or_folder: str | Path) -> Bundle:
     """Find a bundled model or a bundle's folder, and verify it."""
@@ -109,7 +120,7 @@ def open_bundle(name_or_folder: str | Path) -> Bundle:
 
 def seal_bundle(folder: Path, manifest: Manifest) -> None:
     """Write model.json last, with the checksums of the weights that are there."""
-    present = (name for name in (WEIGHTS, COVERAGE, SEGMENTER) if (folder / name).exists())
+    present = (name for name in (WEIGHTS, COVERAGE, SEGMENTER, NORMS) if (folder / name).exists())
     checksums = {name: file_sha256(folder / name) for name in present}
     write_json(folder / MANIFEST, vars(manifest) | {"checksums": checksums})
 
@@ -129,7 +140,7 @@ def read_manifest(folder: Path) -> Manifest:
             NAME.fullmatch(manifest.name) and len(manifest.classes) == 2 and manifest.preprocessing
         ):
             raise ValueError("its name, classes or preprocessing are not valid")
-        if not {WEIGHTS, COVERAGE} <= listed <= {WEIGHTS, COVERAGE, SEGMENTER}:
+        if not {WEIGHTS, COVERAGE} <= listed <= {WEIGHTS, COVERAGE, SEGMENTER, NORMS}:
             raise ValueError("it lists the wrong files")
     except (OSError, ValueError, KeyError, TypeError, msgspec.ValidationError) as error:
         raise BundleError(f"{path} is damaged ({error}). Copy the bundle again.") from error

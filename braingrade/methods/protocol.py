@@ -24,7 +24,7 @@ class Settings(Protocol):
 
     @property
     def input_kind(self) -> str:
-        """Which of ``inputs.kinds`` the model reads."""
+        """Which of ``inputs.kinds`` the model reads, or ``Z_SCORES``."""
 
     @property
     def needs_age(self) -> bool:
@@ -37,6 +37,9 @@ class Assessment:
     working_map: Callable[[], torch.Tensor] | None  # made only when it is wanted
     structure_grades: torch.Tensor | None = None  # (133,)
     cell_contributions: torch.Tensor | None = None  # (cells,)
+    structure_contributions: torch.Tensor | None = None  # (133,) what each adds to the log-odds
+    usual_log_odds: float | None = None  # what they add to
+    objection: str | None = None  # why there are no log-odds
 
     @property
     def answered_by(self) -> str | None:

@@ -2,6 +2,7 @@
 
 from braingrade import __version__
 from braingrade.cohort.scan import Scan
+from braingrade.derivatives.records import NormsUse
 from braingrade.runtime.files import checksum_of, hash_of
 from braingrade.segmentation.shipped import BUNDLED_SEGMENTER
 
@@ -15,9 +16,15 @@ def segmentation_hash(preprocessing: str | None, given_sha256: str | None) -> st
 
 
 def scan_hash(segmentation: str, age: float | None, age_problem: str | None) -> str:
-    """Of all that a model is given."""
+    """Of what every model is given."""
     return hash_of(segmentation, age, age_problem)
 
 
-def model_hash(scan: str, bundle_sha256: str, prevalence: float, held_out: object = None) -> str:
-    return hash_of(scan, bundle_sha256, prevalence, held_out)
+def model_hash(
+    scan: str,
+    bundle_sha256: str,
+    prevalence: float,
+    norms: NormsUse | None,
+    held_out: object = None,
+) -> str:
+    return hash_of(scan, bundle_sha256, prevalence, norms, held_out)

@@ -12,7 +12,7 @@ from braingrade.derivatives.dataset import dataset_link
 from braingrade.derivatives.draft import Draft
 from braingrade.derivatives.names import ScanFiles
 from braingrade.derivatives.records import Recipe
-from braingrade.methods.bundles import DEFAULT_MODEL, Bundle, open_bundle
+from braingrade.methods.bundles import DEFAULT_MODELS, Bundle, open_bundle
 from braingrade.methods.loading import bundle_settings
 from braingrade.methods.registry import METHODS
 from braingrade.runtime.errors import SettingsError
@@ -23,7 +23,7 @@ from braingrade.spaces.catalogue import ALWAYS_WRITTEN, Atlas, Space, find_atlas
 class Options:
     """How scans are processed."""
 
-    models: tuple[str | Path, ...] = (DEFAULT_MODEL,)  # none: stop after the volumes
+    models: tuple[str | Path, ...] = DEFAULT_MODELS  # none: stop after the volumes
     preproc: Recipe | None = None  # by default that of earlier results, or of the models
     prevalence: float | None = None  # by default that of earlier results, or 0.5
     segmentation: Path | None = None  # a folder with another program's labels

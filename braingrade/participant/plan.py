@@ -15,6 +15,7 @@ from braingrade.participant.choices import Choices, Earlier, choose
 from braingrade.participant.claim import finish_interrupted
 from braingrade.participant.exports import wanted_exports
 from braingrade.participant.job import Job
+from braingrade.participant.model_norms import NormsChoice
 from braingrade.participant.source import Change, source_change
 from braingrade.runtime.errors import UnusableScanError
 from braingrade.runtime.files import checksum_of
@@ -138,12 +139,13 @@ def _plan_volumes(
 
 
 def _plan_models(job: Job, plan: Plan, earlier: Earlier, scan_hash: str, thorough: bool) -> None:
-    files = job.files
+    files, norms = job.files, NormsChoice(plan.choices.sex, Path(plan.choices.norms))
     for bundle in job.bundles:
         name = bundle.manifest.name
         if conflicts.is_other_model(earlier.models.get(name), bundle.sha256, bundle.is_bundled):
             plan.conflicts.append(conflicts.OTHER_MODEL.format(name))
-        input_hash = hashes.model_hash(scan_hash, bundle.sha256, plan.choices.prevalence(name))
+        prevalence = plan.choices.prevalence(name)
+        input_hash = hashes.model_hash(scan_hash, bundle.sha256, prevalence, norms.use_by(bundle))
         outputs = [*files.of_model(name), files.tables(name)[METHODS[bundle.manifest.method].table]]
         plan.add(name, outputs[0], is_current(outputs, input_hash, thorough=thorough))
         for export in wanted_exports(job, bundle, input_hash):
@@ -151,7 +153,8 @@ def _plan_models(job: Job, plan: Plan, earlier: Earlier, scan_hash: str, thoroug
             plan.add(export.path.name.removeprefix(f"{files.stem}_"), export.path, current)
     for name in _not_asked_for(job, earlier):
         stored = earlier.models[name]
-        (plan.kept if stored and stored.scan_hash == scan_hash else plan.outdated).append(name)
+        follows = stored and stored.scan_hash == scan_hash and not norms.change_since(stored)
+        (plan.kept if follows else plan.outdated).append(name)
 
 
 def _not_asked_for(job: Job, earlier: Earlier) -> list[str]:

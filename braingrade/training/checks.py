@@ -50,7 +50,7 @@ def outer_folds(
 
 
 def request_hash(scans: Sequence[LabelledScan], *settings: object) -> str:
-    rows = sorted(str((s.scan.source, s.is_patient, s.scan.age, s.site)) for s in scans)
+    rows = sorted(str((s.scan.source, s.is_patient, s.scan.age, s.scan.sex, s.site)) for s in scans)
     return hash_of(__version__, settings, rows)
 
 

@@ -3,6 +3,7 @@
 import logging
 import re
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -13,16 +14,22 @@ from braingrade.cohort.scan import Scan
 from braingrade.derivatives.names import ScanFiles
 from braingrade.derivatives.records import (
     PreprocessingRecord,
-    SegmentationRecord,
 )
+from braingrade.methods.bundles import NORMS
 from braingrade.participant.choices import as_recorded
-from braingrade.participant.stages.measure import native_volumes
+from braingrade.participant.measurement import Measurement, stored_measurement
 from braingrade.runtime.errors import CohortError, SettingsError
-from braingrade.segmentation.norms import MIN_PEOPLE, fit_norms
+from braingrade.segmentation.norm_fitting import (
+    MIN_PEOPLE,
+    MIN_PEOPLE_TO_SHIFT,
+    fit_norms,
+    shift_norms,
+)
+from braingrade.segmentation.norms import load_norms
+from braingrade.segmentation.shipped import BUNDLED_NORMS
 from braingrade.training.checks import check_one_recipe
 from braingrade.training.enrolment import has_current_volumes
 
-NORMS = "norms.json"
 LOOKS_LIKE_LABELS = re.compile(r"diag|^dx|group|^cdr|^status")
 logger = logging.getLogger(__name__)
 
@@ -47,34 +54,37 @@ def controls_of(
     ]
 
 
-def check_controls(controls: Sequence[Scan], folder: Path) -> None:
+def check_controls(controls: Sequence[Scan], folder: Path, *, shift: bool = False) -> None:
     people = {scan.participant for scan in controls if scan.age is not None}
-    if len(people) < MIN_PEOPLE:
-        raise CohortError(f"Norms need {MIN_PEOPLE} controls with an age; there are {len(people)}.")
+    if len(people) < (MIN_PEOPLE_TO_SHIFT if shift else MIN_PEOPLE):
+        raise CohortError(
+            f"Norms need {MIN_PEOPLE} controls with an age, or {MIN_PEOPLE_TO_SHIFT} with "
+            f"--shift-norms; there are {len(people)}."
+        )
     if (folder / NORMS).exists():
         raise SettingsError(f"{folder} already holds norms. Remove them, or name a new folder.")
 
 
-def write_norms(controls: Sequence[Scan], out_dir: Path, folder: Path) -> Path:
-    """Fit to each person's first usable scan in the derivatives, and write ``norms.json``."""
-    chosen: dict[str, tuple[Scan, ScanFiles]] = {}
-    for scan in controls:
+def write_norms(
+    controls: Sequence[Scan], out_dir: Path, folder: Path, *, shift: bool = False
+) -> Path:
+    """Write ``norms.json`` from each person's first usable scan in the derivatives.
+
+    With ``shift`` the bundled norms are moved to these controls; else new ones are fitted.
+    """
+    chosen: dict[str, tuple[Scan, Measurement]] = {}
+    for scan in (as_recorded(each, out_dir) for each in controls):
         files = ScanFiles.of(out_dir, scan)
-        scan = as_recorded(scan, out_dir)
-        if (
-            has_current_volumes(files)
-            and scan.age is not None
-            and np.isfinite(native_volumes(files)[2])
-        ):
-            chosen.setdefault(scan.participant, (scan, files))
-    check_one_recipe([PreprocessingRecord.load(files) for _, files in chosen.values()])
-    stored = [SegmentationRecord.load(files) for _, files in chosen.values()]
-    if len({each.segmenter for each in stored}) > 1:
+        if has_current_volumes(files) and scan.age is not None:
+            measured = stored_measurement(files)
+            if np.isfinite(measured.cavity_mm3) and (shift or not measured.cavity_is_estimated):
+                chosen.setdefault(scan.participant, (scan, measured))
+    used = list(chosen.values())
+    check_one_recipe([PreprocessingRecord.load(ScanFiles.of(out_dir, scan)) for scan, _ in used])
+    if len(segmenters := {measured.segmenter for _, measured in used}) > 1:
         raise CohortError("The controls mix our labels with another program's. Use one kind.")
-    volumes = np.array(
-        [np.multiply(each.template_volumes_mm3, each.native_scale or np.nan) for each in stored]
-    )
-    ages = np.array([scan.age for scan, _ in chosen.values()])
-    sexes = [scan.sex for scan, _ in chosen.values()]
-    fit_norms(volumes, ages, sexes, stored[0].segmenter if stored else "").save(folder / NORMS)
+    volumes = np.array([each.volumes if shift else each.labelled_mm3 for _, each in used])
+    subjects = [measured.subject(scan) for scan, measured in used]
+    fit = partial(shift_norms, load_norms(BUNDLED_NORMS)) if shift else fit_norms
+    fit(volumes, subjects, min(segmenters, default="")).save(folder / NORMS)
     return folder / NORMS

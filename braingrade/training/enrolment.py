@@ -17,12 +17,14 @@ from braingrade.derivatives.records import (
 )
 from braingrade.imaging.template import template_brain
 from braingrade.methods.inputs.coverage import MAX_MISSING_SHARE, common_coverage, missing_share
+from braingrade.methods.protocol import Z_SCORES
 from braingrade.runtime.errors import CohortError
 from braingrade.runtime.files import hash_of
-from braingrade.runtime.weights import save_mask
+from braingrade.runtime.weights import save_mask, save_tensors
 from braingrade.training.checks import check_one_recipe
 from braingrade.training.config import TrainingConfig
 from braingrade.training.study import Study
+from braingrade.training.z_scores import z_scores
 
 MIN_COVERED_BRAIN_MM3 = 50_000
 logger = logging.getLogger(__name__)
@@ -34,8 +36,14 @@ def enrol(
     work_dir: Path,
     config: TrainingConfig,
     device: str,
+    norms: Path | None = None,
 ) -> Study:
-    """Leave out scans that failed QC, or that lack brain which the others show."""
+    """Leave out scans that failed QC, or that lack brain which the others show.
+
+    A method that reads z-scores takes them from ``norms``, and needs them of every scan.
+    """
+    z = z_scores([s for s in scans if _usable(s, out_dir)], out_dir, norms, device) if norms else {}
+    scans = [s for s in scans if not norms or s.scan.source in z or not _usable(s, out_dir)]
     passed = [item for item in scans if _usable(item, out_dir)]
     coverage = common_coverage(_coverage(item, out_dir) for item in passed)
     kept = [
@@ -53,9 +61,14 @@ def enrol(
     check_one_recipe(records)
     sample = sample_of(kept, [stored.source_fingerprint for stored in records])
     keys = [SegmentationRecord.load(each).input_hash for each in files]
+    if norms:
+        keys = [hash_of(key, z[s.scan.source].tolist()) for key, s in zip(keys, kept, strict=True)]
     coverage_path = work_dir / hash_of(coverage.numpy().tobytes().hex()) / "coverage.safetensors"
     save_mask(coverage_path, coverage)
-    return Study(kept, sample, keys, out_dir, coverage_path, config, device)
+    study = Study(kept, sample, keys, out_dir, coverage_path, config, device)
+    for row, item in enumerate(kept if norms else []):
+        save_tensors(study.cached(row, Z_SCORES), {"z": z[item.scan.source]})
+    return study
 
 
 def _usable(item: LabelledScan, out_dir: Path) -> bool:

@@ -38,6 +38,7 @@ class Publication:
     classes: tuple[str, str]
     request_hash: str
     options: Options
+    norms: Path | None  # for a method that reads z-scores
 
     @property
     def name(self) -> str:
@@ -64,14 +65,14 @@ class Publication:
         )
         write_bytes(self.model_out / bundles.CARD, card.encode())
         write_bytes(self.model_out / bundles.SEGMENTER, BUNDLED_SEGMENTER.read_bytes())
-        _write_bundle(self.model_out, self.final, manifest)
+        self._write_bundle(self.model_out, self.final, manifest)
         people = (item.scan.participant for item in study.scans)
         record_trained_on(study.out_dir, self.name, open_bundle(self.model_out).sha256, people)
         (self.model_out / checks.UNFINISHED).unlink()
         for fold in self.folds:
             # The whole cohort's ages, so that no one is refused for being the fold's oldest.
             own = dataclasses.replace(self._manifest(fold, []), ages=manifest.ages)
-            _write_bundle(self.fold_bundle(fold), fold, own)
+            self._write_bundle(self.fold_bundle(fold), fold, own)
 
     def write_out_of_fold(self, fold: Fold, rows: list[int]) -> None:
         """Grade held-out scans with their fold's model, just as the participant level would."""
@@ -117,8 +118,9 @@ class Publication:
             request_hash=self.request_hash,
         )
 
-
-def _write_bundle(folder: Path, fold: Fold, manifest: Manifest) -> None:
-    write_bytes(folder / bundles.WEIGHTS, fold.weights.read_bytes())
-    write_bytes(folder / bundles.COVERAGE, fold.study.coverage_path.read_bytes())
-    seal_bundle(folder, manifest)
+    def _write_bundle(self, folder: Path, fold: Fold, manifest: Manifest) -> None:
+        write_bytes(folder / bundles.WEIGHTS, fold.weights.read_bytes())
+        write_bytes(folder / bundles.COVERAGE, fold.study.coverage_path.read_bytes())
+        if self.norms:
+            write_bytes(folder / bundles.NORMS, self.norms.read_bytes())
+        seal_bundle(folder, manifest)

@@ -11,8 +11,10 @@ import numpy as np
 
 from braingrade.cohort.classes import LabelledScan, sample_of
 from braingrade.methods.bundles import Bundle, open_bundle
+from braingrade.methods.protocol import Z_SCORES
 from braingrade.participant.job import Options
-from braingrade.runtime.files import hash_of
+from braingrade.participant.model_norms import NormsChoice
+from braingrade.runtime.files import checksum_of, hash_of
 from braingrade.runtime.tasks import Task, Workers
 from braingrade.training import checks
 from braingrade.training.baselines import baseline_log_odds
@@ -44,8 +46,15 @@ class Request:
     options: Options  # resolved, and without models
 
     @property
+    def norms(self) -> Path | None:
+        """Those that the model is trained with, if it reads z-scores."""
+        reads_z = self.config.settings.input_kind == Z_SCORES
+        return NormsChoice(None, self.options.norms).fitting if reads_z else None
+
+    @property
     def hash(self) -> str:
-        return checks.request_hash(self.scans, self.config, self.classes, self.options.recipe())
+        inputs = self.options.recipe(), self.norms and checksum_of(self.norms)
+        return checks.request_hash(self.scans, self.config, self.classes, *inputs)
 
     @property
     def work_key(self) -> str:
@@ -107,7 +116,8 @@ def _with_recorded_ages(request: Request, scans: Sequence[LabelledScan]) -> Requ
 def plan_training(request: Request, work_dir: Path) -> tuple[list[Task], Publication]:
     """Every task from the derivatives to the bundle. Those done before a kill return at once."""
     config = request.config
-    study = enrol(request.scans, request.out_dir, work_dir, config, request.options.device)
+    device, norms = request.options.device, request.norms
+    study = enrol(request.scans, request.out_dir, work_dir, config, device, norms)
     for warning in checks.confounds(study.scans, study.sample):
         logger.warning("%s", warning)
     splits = checks.outer_folds(study.scans, study.sample, config)
@@ -116,7 +126,7 @@ def plan_training(request: Request, work_dir: Path) -> tuple[list[Task], Publica
     folds = [Fold.of(study, f"fold{k}", *split) for k, split in enumerate(splits, 1)]
     final = Fold.of(study, "final", everyone, everyone[:0])
     publication = Publication(
-        final, folds, request.model_out, request.classes, request.hash, request.options
+        final, folds, request.model_out, request.classes, request.hash, request.options, norms
     )
     tasks = study.preparation()
     tasks += [task for fold in (*folds, final) for task in plan_of(config.method).fold_tasks(fold)]

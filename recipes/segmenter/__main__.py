@@ -1,20 +1,18 @@
-"""Rebuild the bundled segmenter and its norms: about an hour on one core with bfloat16."""
+"""Rebuild the bundled segmenter: about an hour on one core with bfloat16."""
 
-import tempfile
 from pathlib import Path
 
 import numpy as np
 import torch
 
-from bids_app.main import main as braingrade
 from braingrade.runtime.devices import choose_device
 from braingrade.segmentation.labels import count_voxels
-from braingrade.segmentation.shipped import BUNDLED_NORMS, BUNDLED_SEGMENTER
+from braingrade.segmentation.shipped import BUNDLED_SEGMENTER
 from braingrade.segmentation.stored import Segmenter, load_segmenter, save_segmenter
 from recipes.arguments import arguments
 from recipes.segmenter.heads import TrainingHeads
 from recipes.segmenter.normalisation import folded
-from recipes.segmenter.sources import ixi_split, training_heads
+from recipes.segmenter.sources import training_heads
 from recipes.segmenter.training import train_segmenter
 
 STEPS = 4600
@@ -38,14 +36,6 @@ def typical_volumes(heads: TrainingHeads) -> torch.Tensor:
     return torch.from_numpy(np.append(whole[0], manual[1:]))
 
 
-def rebuild_norms(data: Path, work: Path) -> None:
-    """Fitted to the segmenter's own volumes, as users fit theirs."""
-    with tempfile.TemporaryDirectory() as folder:
-        level = [str(data / "ixi"), str(work / "ixi"), "train", "--method", "norms"]
-        braingrade([*level, "--model-out", folder, "--participant-label", *ixi_split(data)[0]])
-        BUNDLED_NORMS.write_bytes(Path(folder, BUNDLED_NORMS.name).read_bytes())
-
-
 if __name__ == "__main__":
     args = arguments(
         __doc__,
@@ -53,4 +43,3 @@ if __name__ == "__main__":
         steps={"type": int, "default": STEPS},
     )
     rebuild_segmenter(args.data, args.work / "segmenter", args.start, args.steps)
-    rebuild_norms(args.data, args.work)

@@ -28,10 +28,15 @@ def ixi_split(data: Path) -> tuple[list[str], list[str]]:
     return [person for person in people if person not in test], test
 
 
+def manual_people(data: Path, split: str) -> list[str]:
+    """The MICCAI 2012 challenge's ``train`` or ``test`` side."""
+    return list(_people(data, "miccai").query("split == @split")["participant_id"])
+
+
 def manual_scans(data: Path, split: str) -> list[Path]:
-    """The scans of the MICCAI 2012 challenge's ``train`` or ``test`` side."""
-    people = _people(data, "miccai").query("split == @split")["participant_id"]
-    return [path for person in people for path in _scans(data, "miccai", person)]
+    return [
+        path for person in manual_people(data, split) for path in _scans(data, "miccai", person)
+    ]
 
 
 def unlabelled_slabs(data: Path) -> list[Path]:

@@ -7,7 +7,7 @@ from braingrade.cohort.scan import Scan
 from braingrade.reports.charts import BLUE, GREY, ORANGE, Chart, Trace
 from braingrade.reports.numbers import number
 from braingrade.segmentation import labels
-from braingrade.segmentation.norms import SMALL_MM3, Norms
+from braingrade.segmentation.norms import SMALL_MM3, Norms, Subject
 
 SHOWN = [
     label
@@ -17,19 +17,20 @@ SHOWN = [
 BAND_SD = 2
 
 
-def age_curves(scan: Scan, volumes: pd.DataFrame, norms: Norms, cavity_mm3: float) -> list[Chart]:
+def age_curves(
+    scan: Scan, volumes: pd.DataFrame, norms: Norms, cavity_mm3: float, voxel_mm: float
+) -> list[Chart]:
     """For this person's sex and cavity size, over the ages that the norms support."""
     ages = np.array(norms.ages, float)
-    expected = np.reshape(
-        [norms.expected(a, scan.sex, cavity_mm3) for a in ages], (-1, len(norms.spread))
-    )
+    curves = [norms.expected(Subject(age, scan.sex, cavity_mm3, voxel_mm)) for age in ages]
+    expected, spread = np.reshape(curves, (-1, 2, len(norms.spread))).swapaxes(0, 1)
     if np.isnan(expected).all():
         return []
     charts = []
     for label in SHOWN:
         index = labels.LABELS.index(label)
         low, usual, high = (
-            (np.exp(expected[:, index] + sd * norms.spread[index]) - SMALL_MM3) / 1000
+            (np.exp(expected[:, index] + sd * spread[:, index]) - SMALL_MM3) / 1000
             for sd in (-BAND_SD, 0, BAND_SD)
         )
         row = volumes.iloc[index]

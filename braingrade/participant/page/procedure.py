@@ -54,7 +54,7 @@ OASIS = (
     "investigators D. Marcus, R. Buckner, J. Csernansky and J. Morris; grants P50 AG05681, "
     "P01 AG03991, P01 AG026276, R01 AG021910, P20 MH071616 and U24 RR021382."
 )
-TRAINED_ON_OASIS = {"oasis1grading", "oasis1patchnet"}
+TRAINED_ON_OASIS = {"oasis1grading", "oasis1patchnet", "lifespan"}
 
 
 @dataclass(frozen=True)

@@ -96,7 +96,8 @@ class ScanPage:
         fitting = self.has_its_norms and self.segmenter == norms.segmenter
         if not fitting or stored.cavity_volume_mm3 is None:
             return []
-        return age_curves(self.scan, self.volumes, norms, stored.cavity_volume_mm3)
+        voxel_mm = PreprocessingRecord.load(self.files).source_voxel_mm
+        return age_curves(self.scan, self.volumes, norms, stored.cavity_volume_mm3, voxel_mm)
 
     def registration(self) -> list[Picture]:
         if not self._shows(self.files.of_preprocessing()):

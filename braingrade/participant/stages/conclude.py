@@ -14,8 +14,10 @@ from braingrade.derivatives.integrity import is_intact
 from braingrade.derivatives.names import sidecar
 from braingrade.derivatives.records import ModelRecord, QualityRecord
 from braingrade.derivatives.tables import read_own_table, write_table
+from braingrade.methods.bundles import in_table_order
 from braingrade.participant.hashes import scan_hash
 from braingrade.participant.job import Job
+from braingrade.participant.model_norms import NormsChoice
 from braingrade.participant.plan import PREPROCESSING, SEGMENTATION
 from braingrade.participant.progress import Progress
 from braingrade.participant.stages.measure import write_volumes
@@ -71,13 +73,15 @@ def _failed_rows(job: Job) -> list[Row]:
         "version": __version__,
         "notes": [],
     }
-    return [{"model": name, "model_sha256": models[name], **common} for name in sorted(models)]
+    return [
+        {"model": name, "model_sha256": models[name], **common} for name in in_table_order(models)
+    ]
 
 
 def _model_rows(job: Job, progress: Progress) -> list[Row]:
     """A row for each model that has run, now or before."""
     earlier, rows = _earlier_rows(job), []
-    for model in job.files.models():
+    for model in in_table_order(job.files.models()):
         if stored := ModelRecord.find(job.files, model):
             age = _age_used(stored, earlier.get(model))
             recorded = {
@@ -104,7 +108,7 @@ def _why_outdated(
     stored: ModelRecord, age: float | None, job: Job, progress: Progress
 ) -> str | None:
     if stored.scan_hash == scan_hash(progress.input_hash, job.scan.age, job.scan.age_problem):
-        return None
+        return NormsChoice(job.scan.sex, job.options.norms).change_since(stored)
     if stored.braingrade_version != __version__:
         return f"made by braingrade {stored.braingrade_version}"
     if age != job.scan.age:

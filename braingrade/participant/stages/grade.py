@@ -33,17 +33,20 @@ from braingrade.methods.inputs.coverage import (
 )
 from braingrade.methods.inputs.kinds import prepare
 from braingrade.methods.loading import bundle_settings, load_model
-from braingrade.methods.protocol import WITHOUT_AGE, Assessment, CellModel
+from braingrade.methods.protocol import WITHOUT_AGE, Z_SCORES, Assessment, CellModel
 from braingrade.methods.registry import METHODS
 from braingrade.participant import hashes
 from braingrade.participant.conflicts import is_other_model
 from braingrade.participant.job import Job
+from braingrade.participant.measurement import model_measurement
+from braingrade.participant.model_norms import NormsChoice
 from braingrade.participant.native import native_grid
 from braingrade.participant.progress import Progress
 from braingrade.participant.stages.measure import structure_table
 from braingrade.participant.stages.segment import model_labels
 from braingrade.runtime.devices import choose_device
 from braingrade.segmentation.labels import count_voxels, structure_means
+from braingrade.segmentation.norms import Floats, load_norms
 from braingrade.segmentation.stored import load_segmenter
 
 
@@ -62,6 +65,7 @@ class _Answer:
     prediction: Prediction
     log_odds: float | None
     map: torch.Tensor  # on the working grid
+    usual_log_odds: float | None
 
 
 def grade_scan(job: Job, progress: Progress) -> Progress:
@@ -80,7 +84,8 @@ def apply_model(
     method, outputs = METHODS[manifest.method], job.files.of_model(name)
     scan_hash = hashes.scan_hash(before.input_hash, job.scan.age, job.scan.age_problem)
     prevalence = before.plan.choices.prevalence(name)
-    input_hash = hashes.model_hash(scan_hash, bundle.sha256, prevalence, held_out)
+    norms = NormsChoice(job.scan.sex, job.options.norms).use_by(bundle)
+    input_hash = hashes.model_hash(scan_hash, bundle.sha256, prevalence, norms, held_out)
     if is_current([*outputs, job.files.tables(name)[method.table]], input_hash):
         return before
     stored = ModelRecord.find(job.files, name)
@@ -108,6 +113,8 @@ def apply_model(
         braingrade_version=__version__,
         age=job.scan.age,
         bundled=bundle.is_bundled,
+        norms=norms,
+        usual_log_odds=answer.usual_log_odds,
     )
     _write_native_map(job, name, answer.map, scan, record)
     write_image(job.files.statmap(name), answer.map, fields_of(record))
@@ -123,25 +130,44 @@ def _answer(job: Job, bundle: Bundle, name: str, scan: Preprocessed, prevalence:
     prediction = Prediction(
         model=name, model_sha256=bundle.sha256, in_training="true" if seen else "unknown", notes=[]
     )
-    grades, contributions, log_odds = torch.full_like(scan.image, torch.nan), None, None
-    if (missing := missing_share(scan.coverage, coverage)) > MAX_MISSING_SHARE:
-        prediction.notes.append(f"the scan lacks {missing:.0%} of the brain that this model needs")
-    else:
-        expected = model_labels(job.files, scan, bundle.segmenter_path)
-        prepared = prepare(bundle_settings(bundle).input_kind, scan.image, expected, coverage)
-        assessment = model.assess(prepared, job.scan.age)
-        prediction, log_odds = _with_probability(prediction, job, manifest, assessment, prevalence)
-        if assessment.working_map:
-            grades = assessment.working_map().where(coverage & (labels > 0), grades)
-        contributions = assessment.cell_contributions
+    assessment = _assess(job, bundle, scan, labels)
+    prediction, log_odds = _with_probability(prediction, job, manifest, assessment, prevalence)
+    grades = torch.full_like(scan.image, torch.nan)
+    if assessment.working_map:
+        grades = assessment.working_map().where(coverage & (labels > 0), grades)
     if METHODS[manifest.method].table == "cells":
-        values = np.nan if contributions is None else contributions.double().numpy().round(4)
-        table = pd.DataFrame(cast(CellModel, model).describe_cells()).assign(contribution=values)
+        table = pd.DataFrame(cast(CellModel, model).describe_cells())
+        table["contribution"] = _rounded(assessment.cell_contributions)
         write_table(job.files.cells(name), table, job.sources)
     else:
-        typical_mm3 = load_segmenter(bundle.segmenter_path, device).typical_mm3
-        _write_grades(job, name, grades, labels, typical_mm3)
-    return _Answer(prediction, log_odds, grades)
+        table = _grades(
+            job, grades, labels, load_segmenter(bundle.segmenter_path, device).typical_mm3
+        )
+        if bundle_settings(bundle).input_kind == Z_SCORES:
+            answered = None if log_odds is None else assessment.structure_contributions
+            table["contribution"] = _rounded(answered)
+        write_table(job.files.grades(name), table, job.sources)
+    return _Answer(prediction, log_odds, grades, assessment.usual_log_odds)
+
+
+def _assess(job: Job, bundle: Bundle, scan: Preprocessed, labels: torch.Tensor) -> Assessment:
+    model, coverage = load_model(bundle, scan.image.device)
+    if (kind := bundle_settings(bundle).input_kind) == Z_SCORES:
+        norms = load_norms(NormsChoice(job.scan.sex, job.options.norms).path_for(bundle))
+        measured = model_measurement(job.files, bundle.segmenter_path, job.options.device)
+        if objection := measured.why_no_z(job.scan, norms):
+            return Assessment({}, None, objection=objection)
+        z = torch.from_numpy(measured.z_scores(job.scan, norms)[0])
+        return model.assess({"z": z, "labels": labels}, job.scan.age)
+    if (missing := missing_share(scan.coverage, coverage)) > MAX_MISSING_SHARE:
+        objection = f"the scan lacks {missing:.0%} of the brain that this model needs"
+        return Assessment({}, None, objection=objection)
+    expected = model_labels(job.files, scan, bundle.segmenter_path)
+    return model.assess(prepare(kind, scan.image, expected, coverage), job.scan.age)
+
+
+def _rounded(values: torch.Tensor | None) -> Floats | float:
+    return np.nan if values is None else values.double().numpy().round(4) + 0
 
 
 def _with_probability(
@@ -149,7 +175,8 @@ def _with_probability(
 ) -> tuple[Prediction, float | None]:
     """The prediction with its probability or the reason for none, and the log-odds."""
     classifier = assessment.answered_by
-    if objection := job.scan.age_problem or manifest.age_objection(job.scan.age):
+    about_age = job.scan.age_problem or manifest.age_objection(job.scan.age)
+    if objection := assessment.objection or about_age:
         return replace(prediction, notes=[objection]), None
     if classifier is None:
         return replace(prediction, notes=["this model needs an age"]), None
@@ -171,9 +198,9 @@ def _without_age(manifest: Manifest) -> str:
     return f"no age was given, so this probability holds only for someone {ages}"
 
 
-def _write_grades(
-    job: Job, name: str, grades: torch.Tensor, labels: torch.Tensor, typical_mm3: torch.Tensor
-) -> None:
+def _grades(
+    job: Job, grades: torch.Tensor, labels: torch.Tensor, typical_mm3: torch.Tensor
+) -> pd.DataFrame:
     graded = ~grades.isnan()
     size = count_voxels(labels).double()
     if job.scan.coverage_path is not None:  # a slab does not show how large a cut structure is
@@ -182,7 +209,7 @@ def _write_grades(
     share = (count_voxels(labels[graded]) / size.clamp(min=1)).numpy().round(3)
     means = structure_means(grades[graded], labels[graded]).double().numpy().round(4)
     means[share < MIN_STRUCTURE_COVERAGE] = np.nan
-    write_table(job.files.grades(name), structure_table(grade=means, coverage=share), job.sources)
+    return structure_table(grade=means, coverage=share)
 
 
 def _write_native_map(

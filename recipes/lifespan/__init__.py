@@ -1,0 +1,1 @@
+"""What rebuilds the bundled norms, and the model lifespan."""
