@@ -1,5 +1,5 @@
 # docker build -t braingrade:0.2.0 .
-# docker build -t braingrade:0.2.0-cuda --build-arg COMPUTE=cuda .
+# docker build -t braingrade:0.2.0-cuda --build-arg COMPUTE=cuda --build-arg CUDA_VERSION=12.6 .
 ARG BASE_IMAGE=debian:12.11-slim
 
 FROM ${BASE_IMAGE} AS python
@@ -8,9 +8,11 @@ RUN apt-get update \
     && rm -rf /var/lib/apt/lists/*
 
 FROM python AS build
-# cpu or cuda. PyPI's torch brings its own CUDA libraries, so the host needs only a driver.
+# cpu or cuda. torch brings its own CUDA libraries, so the host needs only a driver.
 ARG COMPUTE=cpu
+ARG CUDA_VERSION=13.0
 ARG TORCH_CPU_INDEX=https://download.pytorch.org/whl/cpu
+ARG TORCH_CUDA_INDEX
 # For sites that install from a mirror.
 ARG PIP_INDEX_URL=https://pypi.org/simple
 ARG PIP_FIND_LINKS
@@ -20,18 +22,23 @@ RUN apt-get update \
     && python3 -m venv /opt/braingrade
 COPY . /source
 RUN case "${COMPUTE}" in \
-        cpu) export PIP_EXTRA_INDEX_URL="${TORCH_CPU_INDEX}" ;; \
-        cuda) ;; \
+        cpu) wanted=None index="${TORCH_CPU_INDEX}" ;; \
+        cuda) wanted="${CUDA_VERSION}" \
+            index="${TORCH_CUDA_INDEX-https://download.pytorch.org/whl/cu$(echo "${CUDA_VERSION}" | tr -d .)}" ;; \
         *) echo "COMPUTE must be cpu or cuda" >&2; exit 1 ;; \
     esac \
-    && /opt/braingrade/bin/pip install --no-cache-dir --constraint /source/constraints.txt /source
+    && PIP_EXTRA_INDEX_URL="${index}" /opt/braingrade/bin/pip install --no-cache-dir \
+        --constraint /source/constraints.txt /source \
+    && /opt/braingrade/bin/python -c "import torch; assert str(torch.version.cuda) == '${wanted}', torch.__version__"
+# -I shuts out PYTHONPATH, the user's packages and the current folder, all of which can be the host's.
+RUN sed -i '1s|.*|#!/opt/braingrade/bin/python -I|' /opt/braingrade/bin/braingrade
 
 FROM python
 COPY --from=build /opt/braingrade /opt/braingrade
-RUN useradd --uid 1000 --create-home braingrade
-USER braingrade
-ENV PATH=/opt/braingrade/bin:$PATH LANG=C.UTF-8 PYTHONNOUSERSITE=1
+# A login shell, which launchers use, resets PATH.
+RUN ln -s /opt/braingrade/bin/braingrade /usr/local/bin/braingrade
+# Started as root, the command goes on as the owner of the output folder.
+ENV PATH=/opt/braingrade/bin:$PATH LANG=C.UTF-8 PYTHONNOUSERSITE=1 BRAINGRADE_RUN_AS_OWNER=1
 LABEL org.opencontainers.image.title="braingrade" \
       org.opencontainers.image.description="Finds the signature of Alzheimer's disease in T1-weighted MRI. For research use only."
-# -I shuts out PYTHONPATH, the user's packages and the current folder, all of which can be the host's.
-ENTRYPOINT ["/opt/braingrade/bin/python", "-I", "/opt/braingrade/bin/braingrade"]
+ENTRYPOINT ["braingrade"]

@@ -2,14 +2,21 @@ PYTHON ?= python3
 DATA ?= ../shared/data
 WORK ?= build/work
 BIN := .venv/bin
+# The build of torch: cpu, cu126 or cu130. The last needs driver 580 and compute capability 7.5.
+TORCH ?= $(shell nvidia-smi --query-gpu=driver_version,compute_cap --format=csv,noheader 2> /dev/null | \
+	awk -F ', ' '$$1 + 0 > 0 { n++; old += $$1 + 0 < 580 || $$2 + 0 < 7.5 } END { print !n ? "cpu" : old ? "cu126" : "cu130" }')
+TORCH_INDEX ?= https://download.pytorch.org/whl/$(TORCH)
 
 .PHONY: install demo test test-slow test-system lint models figures benchmark
 
 install: .venv/.installed
 
 .venv/.installed: setup.cfg constraints.txt
+	@$(PYTHON) -c 'import sys; (3, 11) <= sys.version_info < (3, 14) or sys.exit( \
+		"braingrade needs Python 3.11 to 3.13, not %d.%d. Name another: make PYTHON=python3.12" % sys.version_info[:2])'
 	$(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[dev]'
+	$(BIN)/pip install --constraint constraints.txt --no-deps --retries 1 --timeout 20 --index-url $(TORCH_INDEX) torch
+	$(BIN)/pip install --constraint constraints.txt --editable '.[dev]'
 	touch $@
 
 demo: install

@@ -7,7 +7,7 @@ From: {{ image }}
     image=braingrade:0.2.0
 
 %runscript
-    exec /opt/braingrade/bin/python -I /opt/braingrade/bin/braingrade "$@"
+    exec /opt/braingrade/bin/braingrade "$@"
 
 %labels
     Name braingrade
@@ -21,5 +21,6 @@ From: {{ image }}
         apptainer run --cleanenv -B BIDS_DIR:/data:ro -B OUT_DIR:/out braingrade.sif \
             /data /out participant
 
-    Add --nv for a GPU, with the image that was built for CUDA.
+    For a GPU, take the image that was built for CUDA, and add
+    --nv --env CUDA_VISIBLE_DEVICES=$CUDA_VISIBLE_DEVICES
     "apptainer run braingrade.sif --help" lists the levels and the options.

@@ -25,6 +25,7 @@ from braingrade.participant.plan import Plan
 from braingrade.participant.progress import Outcome
 from braingrade.runtime.errors import NothingSelectedError, SettingsError
 from braingrade.runtime.files import is_out_of_space
+from braingrade.runtime.gpu_check import gpu_is_offered
 from braingrade.runtime.tasks import Task, run_tasks
 
 logger = logging.getLogger(__name__)
@@ -39,16 +40,21 @@ def options_from(args: Namespace, models: Sequence[str]) -> Options:
     """The resolved options. Anything wrong with them is refused here, before any computing."""
     if args.segmentation and not args.segmentation.is_dir():
         raise SettingsError(f"--segmentation {args.segmentation} is not a folder.")
-    if args.device.startswith("cuda"):
-        from braingrade.runtime.devices import choose_device
-
-        choose_device(args.device)
-    chosen = (args.preproc, args.prevalence, args.segmentation, args.norms, args.device)
+    chosen = (args.preproc, args.prevalence, args.segmentation, args.norms, _device(args))
     exports = (tuple(args.output_spaces or ()), tuple(args.atlas or ()))
     options = Options(tuple(models), *chosen, *exports, replace=args.replace).resolve()
     if warning := norms_warning(options):
         logger.warning("%s", warning)
     return options
+
+
+def _device(args: Namespace) -> str:
+    """Checked here once, unless the work goes to a cluster, where each job checks its own."""
+    if args.plugin or args.device == "cpu" or (args.device == "auto" and not gpu_is_offered()):
+        return str(args.device)
+    from braingrade.runtime.devices import CPU, choose_device
+
+    return "cpu" if choose_device(args.device) == CPU else str(args.device)
 
 
 def process_all(args: Namespace, findings: Sequence[Finding], options: Options) -> Exit:
@@ -71,7 +77,7 @@ def process_all(args: Namespace, findings: Sequence[Finding], options: Options) 
     tasks = [Task(job.scan.source, partial(_process, job, args.work_dir)) for job in jobs]
     # ANTs does not answer Ctrl-C, so it runs in a process that can be killed.
     isolated = any(plan.has_work and plan.choices.recipe == "ants" for plan in plans.values())
-    workers, done = replace(plan_workers(args, len(tasks)), isolated=isolated), []
+    workers, done = replace(plan_workers(args, len(tasks), options.device), isolated=isolated), []
     with progress("Scans", len(tasks)) as advance:
         for number, (task, result) in enumerate(run_tasks(tasks, workers), 1):
             stop_if_interrupted()

@@ -26,6 +26,7 @@ def descriptor() -> dict[str, Any]:
         "schema-version": "0.5",
         "command-line": " ".join([parser.prog, *(each["value-key"] for each in inputs)]),
         "container-image": {"type": "docker", "image": f"{parser.prog}:{__version__}"},
+        "shell": "/bin/bash",  # the default is a login shell, which resets the environment
         "inputs": inputs,
         "output-files": [
             {"id": "derivatives", "name": "Derivatives", "path-template": "[OUTPUT_DIR]"}

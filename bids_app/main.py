@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from concurrent.futures import BrokenExecutor
 from importlib import import_module
 
+from bids_app.account import become_owner
 from bids_app.exits import Exit, NotBidsError
 from bids_app.interrupts import interruptible
 from bids_app.parser import parse
@@ -16,6 +17,7 @@ logger = logging.getLogger(__name__)
 
 def main(argv: Sequence[str] | None = None) -> int:
     args = parse(argv)
+    become_owner(args.out_dir, args.bids_dir)
     from bids_app.display import start_logging
     from braingrade.runtime.files import is_out_of_space
 

@@ -14,13 +14,13 @@ OWN_CGROUPS = Path("/proc/self/cgroup")
 CGROUP_LIMITS = {"/sys/fs/cgroup": "memory.max", "/sys/fs/cgroup/memory": "memory.limit_in_bytes"}
 
 
-def plan_workers(args: Namespace, tasks: int) -> Workers:
+def plan_workers(args: Namespace, tasks: int, device: str = "cpu") -> Workers:
     """As many workers as fit, since a scan on each core beats all cores on one scan."""
     cores = args.nprocs or available_cores()
     by_memory = int((args.mem_gb or _memory_gb()) // WORKER_GB)
     count = max(min(tasks, cores // (args.omp_nthreads or 1), by_memory), 1)
-    if gpus := usable_gpus(args.device):
-        count = min(count, _workers_per_gpu(args.device, gpus) * gpus)
+    if gpus := usable_gpus(device):
+        count = min(count, _workers_per_gpu(device, gpus) * gpus)
     return Workers(count, min(args.omp_nthreads or cores // count, cores), gpus)
 
 
@@ -28,14 +28,14 @@ def _workers_per_gpu(device: str, gpus: int) -> int:
     import torch
 
     cards: list[str | int] = [device] if ":" in device else [*range(gpus)]
-    smallest = min(torch.cuda.get_device_properties(card).total_memory for card in cards)
-    return int(min(max(smallest / 2**30 // GPU_WORKER_GB, 1), MAX_WORKERS_PER_GPU))
+    least_free = min(torch.cuda.mem_get_info(card)[0] for card in cards)
+    return int(min(max(least_free / 2**30 // GPU_WORKER_GB, 1), MAX_WORKERS_PER_GPU))
 
 
 def _memory_gb() -> float:
     shares = {"SLURM_MEM_PER_NODE": 1, "SLURM_MEM_PER_CPU": available_cores()}
     granted = [int(os.environ.get(name) or 0) * count * 2**20 for name, count in shares.items()]
-    sizes = [psutil.virtual_memory().total, *_cgroup_limits(), *filter(None, granted)]
+    sizes = [psutil.virtual_memory().available, *_cgroup_limits(), *filter(None, granted)]
     return float(min(sizes)) / 2**30
 
 

@@ -5,7 +5,7 @@ import shutil
 import uuid
 from argparse import Namespace
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from bids_app import selection
@@ -37,6 +37,10 @@ class CommandRunner:
         if self.args.dry_run:
             self.exit_code = print_plan(findings, out_dir, options)
             raise Stopped
+        if (
+            self.args.plugin and options.device != "cpu"
+        ):  # the jobs have GPUs, but maybe not this node
+            options = replace(options, device="auto")
         self.exit_code = process_all(self.args, findings, options)
         if self.exit_code == Exit.CRASH:
             raise Stopped
@@ -61,5 +65,7 @@ class CommandRunner:
             if args.plugin:
                 run_on_cluster(workflow, args.plugin, args.plugin_args, on_done)
             else:
-                workflow.run(plugin=WorkerPlugin(plan_workers(args, len(tasks)), on_done))
+                workflow.run(
+                    plugin=WorkerPlugin(plan_workers(args, len(tasks), args.device), on_done)
+                )
         shutil.rmtree(folder)

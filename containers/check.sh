@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
 # Build the CPU image from the Dockerfile and the SIF from the Singularity file, with no registry.
 # Then process a scan as an ordinary user, with no network, no home and read-only input, and
-# compare the tables with those of the bare install.
+# compare the tables with those of the bare install. Root and Boutiques each run it too.
 #
 #   containers/check.sh BIDS_DIR PARTICIPANT
 #
@@ -31,7 +31,17 @@ for name in PIP_CERT PIP_FIND_LINKS; do
 done
 [[ -z ${PIP_FIND_LINKS:-} ]] || build+=(--build-arg TORCH_CPU_INDEX=)
 "${buildah[@]}" bud --pull-never "${build[@]}" --tag localhost/braingrade .
-[[ $("${buildah[@]}" inspect --format '{{.OCIv1.Config.User}}' localhost/braingrade) == braingrade ]]
+
+mkdir "$scratch"/{in,out,host,owned,launched}
+cp -rL "$source"/{dataset_description.json,participants.*,"sub-$label"} "$scratch/in"
+chmod -R a+rX "$scratch/in"
+chown nobody "$scratch"/{out,launched}
+# As Docker runs it when given no user: from root, into the folder of someone whom it does not know.
+chown 4321:4321 "$scratch/owned"
+"${buildah[@]}" run --volume "$scratch/in:/data:ro" --volume "$scratch/owned:/out" \
+    "$("${buildah[@]}" from --pull-never localhost/braingrade)" braingrade /data /out participant
+[[ -s $scratch/owned/sub-$label.html && -z $(find "$scratch/owned" ! -uid 4321) ]]
+
 "${buildah[@]}" push --quiet --disable-compression localhost/braingrade "oci-archive:$scratch/image.tar"
 rm -rf "$scratch/storage"
 
@@ -41,17 +51,21 @@ APPTAINER_CACHEDIR=$scratch/cache apptainer build \
 apptainer inspect --helpfile "$sif" | grep 'not a medical device'
 apptainer inspect --labels "$sif" | grep 'Name: braingrade'
 
-mkdir "$scratch/in" "$scratch/out" "$scratch/host"
-cp -rL "$source"/{dataset_description.json,participants.*,"sub-$label"} "$scratch/in"
-chmod -R a+rX "$scratch/in"
-chown nobody "$scratch/out"
 echo 'raise SystemExit("a package of the host was imported")' > "$scratch/host/numpy.py"
-models=(--model oasis1grading oasis1patchnet)
+models=(--model oasis1grading oasis1patchnet lifespan)
 (cd "$scratch" && setpriv --reuid nobody --regid nogroup --clear-groups env HOME=/nonexistent \
     apptainer run --unsquash --containall --no-home --net --network none --env PYTHONPATH=/host \
     --bind "$scratch/in:/data:ro,$scratch/out:/out,$scratch/host:/host:ro" \
     "$sif" /data /out participant "${models[@]}")
 .venv/bin/braingrade "$scratch/in" "$scratch/bare" participant "${models[@]}"
+
+cat > "$scratch/asked.json" << END
+{"bids_dir": "$scratch/in", "output_dir": "$scratch/launched/out", "analysis_level": "participant"}
+END
+project=$PWD
+(cd "$scratch/launched" && APPTAINER_NO_PRIVS=1 APPTAINER_UNSQUASH=1 "$project/.venv/bin/bosh" exec launch \
+    --force-apptainer --no-pull --skip-data-collection --imagepath "$sif" "$project/boutiques.json" "$scratch/asked.json")
+cmp "$scratch"/{bare,launched/out}/"sub-$label/anat/sub-${label}_seg-braincolor_morph.tsv"
 
 tables=$(cd "$scratch/bare" && find "sub-$label" -name '*.tsv')
 [[ -n $tables && -s $scratch/out/sub-$label.html ]]

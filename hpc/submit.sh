@@ -35,8 +35,17 @@ list=$(mktemp "$out/logs/slurm/participants.XXXXXX")
 awk -F '\t' 'NR > 1 && $3 != "skip" { sub("/.*", "", $1); print $1 }' <<< "$plan" | sort -u > "$list"
 last=$((($(wc -l < "$list") - 1) / per_task))
 
+# Apptainer's --cleanenv would drop the variables that say which cards, cores and memory a job has.
+read -rd '' preamble << 'END' || true
+#!/usr/bin/env bash
+: "${CUDA_VISIBLE_DEVICES=}"
+for name in CUDA_VISIBLE_DEVICES SLURM_{CPUS_PER_TASK,CPUS_ON_NODE,MEM_PER_NODE,MEM_PER_CPU}; do
+    [[ -v $name ]] && export "$name" {APPTAINER,SINGULARITY}ENV_"$name=${!name}"
+done
+END
+
 submit() { # NAME [sbatch options], with the job's commands on stdin
-    { echo '#!/usr/bin/env bash' && cat; } |
+    { echo "$preamble" && cat; } |
         sbatch --parsable --job-name="braingrade-$1" --output="$out/logs/slurm/$1-%j.log" "${@:2}" |
         cut -d ';' -f 1
 }

@@ -125,7 +125,7 @@ def test_cores_follow_affinity_and_slurm(monkeypatch):
 
 def test_memory_follows_slurm_and_the_jobs_own_cgroup(tmp_path, monkeypatch):
     def workers():
-        args = Namespace(nprocs=16, omp_nthreads=None, mem_gb=None, device="cpu")
+        args = Namespace(nprocs=16, omp_nthreads=None, mem_gb=None)
         return resources.plan_workers(args, 100).count
 
     (tmp_path / "job/step").mkdir(parents=True)
@@ -134,8 +134,10 @@ def test_memory_follows_slurm_and_the_jobs_own_cgroup(tmp_path, monkeypatch):
     (tmp_path / "own").write_text("0::/job/step\n")
     monkeypatch.setattr(resources, "OWN_CGROUPS", tmp_path / "own")
     monkeypatch.setattr(resources, "CGROUP_LIMITS", {tmp_path: "memory.max"})
-    monkeypatch.setattr(psutil, "virtual_memory", lambda: Namespace(total=2**40))
+    monkeypatch.setattr(psutil, "virtual_memory", lambda: Namespace(available=2**40))
     assert workers() == 3
     monkeypatch.setenv("SLURM_CPUS_PER_TASK", "1")
     monkeypatch.setenv("SLURM_MEM_PER_CPU", "7000")
     assert workers() == 2
+    monkeypatch.setattr(psutil, "virtual_memory", lambda: Namespace(available=4 * 2**30))
+    assert workers() == 1

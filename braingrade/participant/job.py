@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 from dataclasses import dataclass
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
@@ -61,6 +62,11 @@ class Options:
         bundles = list(dict.fromkeys(map(open_bundle, self.models)))
         names = [bundle.manifest.name for bundle in bundles]
         recipe = self.recipe()
+        if recipe == "ants" and find_spec("ants") is None:
+            raise SettingsError(
+                "The ants recipe needs ANTsPy, which is not installed: it has no build for Linux "
+                "on Arm. Use --preproc fast."
+            )
         for bundle, name in zip(bundles, names, strict=True):
             bundle_settings(bundle)
             if names.count(name) > 1:

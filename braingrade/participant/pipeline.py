@@ -5,6 +5,8 @@ import logging
 from collections.abc import Callable, Mapping
 from pathlib import Path
 
+import torch
+
 from braingrade.cohort.scan import Scan
 from braingrade.derivatives.dataset import start_dataset
 from braingrade.derivatives.draft import Draft
@@ -20,6 +22,7 @@ from braingrade.participant.stages.grade import grade_scan
 from braingrade.participant.stages.preprocess import preprocess_scan
 from braingrade.participant.stages.report import report_scan
 from braingrade.participant.stages.segment import segment_scan
+from braingrade.runtime.devices import is_out_of_gpu_memory
 
 Stage = Callable[[Job, Progress], Progress]
 logger = logging.getLogger(__name__)
@@ -34,10 +37,27 @@ def _commit(job: Job, progress: Progress) -> Progress:
     return progress
 
 
+def with_cpu_fallback(stage: Stage) -> Stage:
+    """A stage for which the GPU has no room is done again on the CPU."""
+
+    def run(job: Job, progress: Progress) -> Progress:
+        try:
+            return stage(job, progress)
+        except RuntimeError as error:
+            if not is_out_of_gpu_memory(error):
+                raise
+        logger.warning("%s: the GPU ran out of memory, so the CPU takes over.", job.scan.source)
+        torch.cuda.empty_cache()
+        options = dataclasses.replace(job.options, device="cpu")
+        return stage(dataclasses.replace(job, options=options), progress)
+
+    return run
+
+
 STAGES: dict[str, Stage] = {
-    "preprocess": preprocess_scan,
-    "segment": segment_scan,
-    "grade": grade_scan,
+    "preprocess": with_cpu_fallback(preprocess_scan),
+    "segment": with_cpu_fallback(segment_scan),
+    "grade": with_cpu_fallback(grade_scan),
     "export": export_scan,
     "conclude": conclude_scan,
     "report": report_scan,

@@ -1,27 +1,57 @@
 """Where networks run, in which precision, and how much of a batch at once."""
 
+import logging
+import os
 from collections.abc import Callable, Iterator
+from functools import cache
 from typing import TypeVar
 
 import numpy as np
 import torch
+import torch.utils.deterministic
 
 from braingrade.runtime.errors import SettingsError
+from braingrade.runtime.gpu_check import gpu_is_offered, gpu_problem
 
 CPU = torch.device("cpu")
 T = TypeVar("T")
+logger = logging.getLogger(__name__)
 
 
 def choose_device(name: str = "auto") -> torch.device:
-    """Turn ``auto``, ``cpu``, ``cuda`` or ``cuda:N`` into a device that exists."""
+    """Turn ``auto``, ``cpu``, ``cuda`` or ``cuda:N`` into a device that works."""
     if name == "auto":
-        name = "cuda" if torch.cuda.is_available() else "cpu"
-    device = torch.device(name)
-    if device.type == "cuda" and (device.index or 0) >= torch.cuda.device_count():
-        raise SettingsError(
-            f"Device {name} was asked for, but torch sees {torch.cuda.device_count()} GPU(s)."
-        )
-    return device
+        name = _best_device()
+    if name == "cpu":
+        return CPU
+    if problem := gpu_problem(name):
+        raise SettingsError(f"Device {name} was asked for, but {problem}.")
+    _make_repeatable()
+    return torch.device(name)
+
+
+@cache
+def _best_device() -> str:
+    if not gpu_is_offered():
+        return "cpu"
+    if problem := gpu_problem("cuda"):
+        logger.warning("The GPU is not used, since %s. Using the CPU.", problem)
+    return "cpu" if problem else "cuda"
+
+
+@cache
+def _make_repeatable() -> None:
+    """By default a GPU sums in any order, so that one seed would give several models."""
+    os.environ.setdefault("CUBLAS_WORKSPACE_CONFIG", ":4096:8")
+    # An operation that has no such version is named in a warning, and does not stop the run.
+    torch.use_deterministic_algorithms(True, warn_only=True)
+    torch.utils.deterministic.fill_uninitialized_memory = False  # type: ignore[attr-defined]
+
+
+def is_out_of_gpu_memory(error: RuntimeError) -> bool:
+    """The driver, cuDNN and cuBLAS each have an error of their own for it."""
+    words = "CUDA error: out of memory", "STATUS_ALLOC_FAILED"
+    return isinstance(error, torch.OutOfMemoryError) or any(each in str(error) for each in words)
 
 
 def has_bfloat16(device: torch.device) -> bool:

@@ -9,10 +9,9 @@ from concurrent.futures import FIRST_COMPLETED, Future, ProcessPoolExecutor, wai
 from dataclasses import dataclass
 from graphlib import TopologicalSorter
 from multiprocessing.queues import SimpleQueue
-from pathlib import Path
 from typing import Any
 
-GPU_DRIVERS = (Path("/dev/nvidiactl"), Path("/dev/dxg"))  # Linux, and WSL
+from braingrade.runtime.gpu_check import gpu_is_offered
 
 
 @dataclass(frozen=True)
@@ -38,11 +37,15 @@ class Workers:
 
 def usable_gpus(device: str) -> int:
     # The driver's file is checked first, which spares most runs the import of torch.
-    if device == "cpu" or not any(map(Path.exists, GPU_DRIVERS)):
+    if device == "cpu" or not gpu_is_offered():
         return 0
     import torch
 
-    return min(torch.cuda.device_count(), 1) if ":" in device else torch.cuda.device_count()
+    from braingrade.runtime.devices import CPU, choose_device
+
+    if choose_device(device) == CPU:
+        return 0
+    return 1 if ":" in device else torch.cuda.device_count()
 
 
 def available_cores() -> int:
