@@ -2,6 +2,7 @@
 
 import dataclasses
 from dataclasses import dataclass
+from functools import cached_property
 from typing import cast
 
 import numpy as np
@@ -68,14 +69,34 @@ class _Answer:
     usual_log_odds: float | None
 
 
+@dataclass(frozen=True)
+class _Images:
+    """Read when the first model needs them, and shared with the others."""
+
+    job: Job
+
+    @cached_property
+    def scan(self) -> Preprocessed:
+        return read_preprocessed(self.job.files, choose_device(self.job.options.device))
+
+    @cached_property
+    def labels(self) -> torch.Tensor:
+        return read_working_image(self.job.files.labels).to(self.scan.image.device)
+
+
 def grade_scan(job: Job, progress: Progress) -> Progress:
+    images = _Images(job)
     for bundle in job.bundles:
-        progress = apply_model(job, bundle, progress)
+        progress = apply_model(job, bundle, progress, images=images)
     return progress
 
 
 def apply_model(
-    job: Job, bundle: Bundle, before: Progress, held_out: HeldOut | None = None
+    job: Job,
+    bundle: Bundle,
+    before: Progress,
+    held_out: HeldOut | None = None,
+    images: _Images | None = None,
 ) -> Progress:
     if before.verdict.failures:
         return before
@@ -91,8 +112,8 @@ def apply_model(
     stored = ModelRecord.find(job.files, name)
     if is_other_model(stored, (held_out or bundle).sha256, bundle.is_bundled):
         discard(job.files.all_of_model(name))  # allowed before anything was computed
-    scan = read_preprocessed(job.files, choose_device(job.options.device))
-    answer = _answer(job, bundle, name, scan, prevalence)
+    images = images or _Images(job)
+    answer = _answer(job, bundle, name, images, prevalence)
     prediction = answer.prediction
     if held_out:
         notes = [*prediction.notes, held_out.note]
@@ -116,25 +137,24 @@ def apply_model(
         norms=norms,
         usual_log_odds=answer.usual_log_odds,
     )
-    _write_native_map(job, name, answer.map, scan, record)
+    _write_native_map(job, name, answer.map, images.scan, record)
     write_image(job.files.statmap(name), answer.map, fields_of(record))
     return before
 
 
-def _answer(job: Job, bundle: Bundle, name: str, scan: Preprocessed, prevalence: float) -> _Answer:
+def _answer(job: Job, bundle: Bundle, name: str, images: _Images, prevalence: float) -> _Answer:
     """Run the model, and write its table."""
-    device, manifest = scan.image.device, bundle.manifest
+    scan, labels, manifest = images.scan, images.labels, bundle.manifest
+    device = scan.image.device
     model, coverage = load_model(bundle, device)
-    labels = read_working_image(job.files.labels).to(device)
     seen = PreprocessingRecord.load(job.files).source_fingerprint in manifest.fingerprints
     prediction = Prediction(
         model=name, model_sha256=bundle.sha256, in_training="true" if seen else "unknown", notes=[]
     )
     assessment = _assess(job, bundle, scan, labels)
     prediction, log_odds = _with_probability(prediction, job, manifest, assessment, prevalence)
-    grades = torch.full_like(scan.image, torch.nan)
-    if assessment.working_map:
-        grades = assessment.working_map().where(coverage & (labels > 0), grades)
+    drawn = assessment.working_map() if assessment.working_map else scan.image * torch.nan
+    grades = drawn.where(coverage & (labels > 0), torch.nan)
     if METHODS[manifest.method].table == "cells":
         table = pd.DataFrame(cast(CellModel, model).describe_cells())
         table["contribution"] = _rounded(assessment.cell_contributions)
@@ -201,6 +221,8 @@ def _without_age(manifest: Manifest) -> str:
 def _grades(
     job: Job, grades: torch.Tensor, labels: torch.Tensor, typical_mm3: torch.Tensor
 ) -> pd.DataFrame:
+    inside = labels.flatten().nonzero()[:, 0]  # a quarter of the grid
+    labels, grades = (each.flatten().index_select(0, inside) for each in (labels, grades))
     graded = ~grades.isnan()
     size = count_voxels(labels).double()
     if job.scan.coverage_path is not None:  # a slab does not show how large a cut structure is
