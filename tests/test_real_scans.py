@@ -65,6 +65,7 @@ def test_a_slab_is_graded_without_registration(data, tmp_path):
     assert validator_errors(tmp_path) == []
     row = table(anat(tmp_path, "OAS10015", "predictions.tsv")).iloc[0]
     assert (row["in_training"], row["qc"]) == ("true", "pass")
+    assert "MissingBrain" not in qc(tmp_path, "OAS10015")
     assert table(anat(tmp_path, "OAS10015", VOLUMES)).iloc[:, 2:].isna().all(axis=None)
     coverage = table(anat(tmp_path, "OAS10015", GRADES), "name")["coverage"]
     assert 0.15 < coverage["Left Hippocampus"] < 0.5  # of a typical one, and this one is small

@@ -12,6 +12,7 @@ from braingrade.imaging.geometry import WORKING_GRID, every
 from braingrade.imaging.template import template
 
 GREY, WHITE = 150.0, 250.0  # standardised intensities of grey and white matter
+FLUID_UP_TO, WHITE_FROM = 90, 215  # standardised intensities that leave no doubt of the tissue
 STEP = 4  # the model is fitted on every fourth voxel
 ORDERS = [order for order in itertools.product(range(5), repeat=3) if 0 < sum(order) <= 4]
 STIFFNESS = 2e-4  # regularises the bias field where a slab has no data

@@ -44,13 +44,14 @@ class Evidence:
     corrected: torch.Tensor  # on the working grid, in the scan's own contrast
     brain: torch.Tensor
     noise: float  # standard deviation divided by the brain's median intensity
+    head: Volume  # on its own grid and not denoised, with its background at zero
 
 
 def preprocess(
     volume: Volume, recipe: Literal["fast", "ants"] = "fast"
 ) -> tuple[Preprocessed, Evidence]:
     """Mask, register, denoise, correct and standardise a native scan."""
-    head = conform(volume)
+    head = conformed = conform(volume)
     brain = find_brain(head)
     stripped = is_stripped(head, brain)
     if stripped:
@@ -71,12 +72,12 @@ def preprocess(
     aligned = resample(head, WORKING_GRID, to_native) * coverage
     image, corrected = _correct_and_standardise(aligned, inside, with_bias=recipe == "fast")
     scan = Preprocessed(image, coverage, to_native, stripped, _voxel_mm(volume))
-    return scan, Evidence(corrected, inside, noise)
+    return scan, Evidence(corrected, inside, noise, conformed)
 
 
 def adopt_registered(volume: Volume, seen: Volume | None = None) -> tuple[Preprocessed, Evidence]:
     """Preprocess an image that is already in template space, skipping the registration."""
-    head = conform(volume)
+    head = conformed = conform(volume)
     covered = torch.ones_like(head.data) if seen is None else resample(seen, head.grid)
     expected = Volume(template_brain().to(head.data), WORKING_GRID.affine)
     mask = (resample(expected, head.grid) > 0.5) & (covered > 0.5) & (head.data > 0)
@@ -91,7 +92,7 @@ def adopt_registered(volume: Volume, seen: Volume | None = None) -> tuple[Prepro
     beyond = image[coverage & ~dilate(expected.data > 0, 6)]
     stripped = int((beyond > 60).sum()) < 0.05 * int(inside.sum())
     scan = Preprocessed(image, coverage, None, stripped, _voxel_mm(volume))
-    return scan, Evidence(corrected, inside, noise)
+    return scan, Evidence(corrected, inside, noise, conformed)
 
 
 def _mask(head: Volume, brain: Volume, stripped: bool) -> torch.Tensor:

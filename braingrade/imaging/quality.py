@@ -1,12 +1,12 @@
-"""Quality control: the measures taken of a scan, and their limits."""
-
-from functools import cache
+"""The checks of a scan before it is segmented, and which fault explains which."""
 
 import numpy as np
 import torch
 
+from braingrade.imaging import limits
+from braingrade.imaging.artefacts.survey import measure_artefacts
 from braingrade.imaging.denoising import estimate_noise
-from braingrade.imaging.filters import erode, gaussian, halve
+from braingrade.imaging.filters import dilate, erode, gaussian, halve
 from braingrade.imaging.geometry import (
     HALF_GRID,
     IDENTITY,
@@ -15,50 +15,26 @@ from braingrade.imaging.geometry import (
     grid_points,
     transform_points,
 )
+from braingrade.imaging.intensity import FLUID_UP_TO
 from braingrade.imaging.masking import brain_mask, find_brain
 from braingrade.imaging.preprocessing import Evidence, Preprocessed
 from braingrade.imaging.reading import Image
+from braingrade.imaging.regions import regions
 from braingrade.imaging.registration import register_finely, register_roughly
-from braingrade.imaging.template import template
-from braingrade.imaging.verdict import Limit, Verdict, judge
+from braingrade.imaging.verdict import Verdict, judge
 from braingrade.runtime.devices import quantiles
 
-HEADER_LIMITS = [
-    Limit("LargestVoxelMm", "resolution", "voxels are {:.1f} mm long", high=3.01, warn_high=1.6),
-]
-NOISE = Limit("RelativeNoise", "noise", "noise is {:.0%} of the signal", high=0.2, warn_high=0.1)
-CONTRAST = Limit(
-    "WhiteGreyContrast", "contrast", "white matter is {:+.0%} against grey; is this T1-weighted?",
-    low=0.06,
-)  # fmt: skip
-FLATNESS = Limit(
-    "TissueSpread", "contrast", "the brain varies by only {:.0%}; is this T1-weighted?", low=0.14
-)
-CORRELATION = Limit(
-    "TemplateCorrelation", "registration", "the brain correlates {:.2f} with the template", low=0.4
-)
-POSE_LIMITS = [
-    Limit("BrainOverlap", "registration", "the brain overlaps the template's by {:.0%}", low=0.85),
-    Limit("Stretch", "registration", "one axis is stretched {:.2f} times another", high=1.45),
-    Limit(
-        "DisplacementMm",
-        "registration",
-        "the brain lies {:.0f} mm from the template's",
-        high=8,
-        warn_high=5,
-    ),
-]
-COVERAGE = Limit("MissingBrain", "coverage", "{:.1%} of the brain is not in the image", high=0.012)
-LIMITS = [*HEADER_LIMITS, NOISE, CONTRAST, FLATNESS, CORRELATION, *POSE_LIMITS, COVERAGE]
+LIMITS = limits.IMAGE_LIMITS
 MAX_MISSING_TO_REGISTER = 0.1
 
 
 def check_header(image: Image) -> Verdict:
-    measures = {
-        "LargestVoxelMm": float(image.stored_grid.spacing.max()),
-        "NonFiniteVoxels": image.nonfinite_voxels,
-    }
-    return judge(measures, HEADER_LIMITS)
+    size = {limits.VOXEL_SIZE.measure: float(image.stored_grid.spacing.max())}
+    return judge(size, [limits.VOXEL_SIZE]) + Verdict({"NonFiniteVoxels": image.nonfinite_voxels})
+
+
+def note_repair(voxels: int) -> Verdict:
+    return judge({limits.REPAIRED.measure: voxels}, [limits.REPAIRED])
 
 
 def check_brainless(volume: Volume) -> Verdict:
@@ -67,47 +43,78 @@ def check_brainless(volume: Volume) -> Verdict:
     bright = data > data.mean()
     if not bright.any():
         return Verdict()
-    return judge(
-        {NOISE.measure: estimate_noise(data, bright) / float(data[bright].mean())}, [NOISE]
-    )
+    noise = estimate_noise(data, bright) / float(data[bright].mean())
+    return judge({limits.NOISE.measure: noise}, [limits.NOISE])
+
+
+def check_scan(
+    source: Volume, scan: Preprocessed, evidence: Evidence, *, declared_coverage: bool
+) -> Verdict:
+    """Judge a person's scan: as an image of a brain, and for artefacts."""
+    measures = _measure(scan, evidence) | measure_artefacts(source, evidence.head, scan)
+    return _judge_in_order(measures, declared_coverage)
 
 
 def check_image(scan: Preprocessed, evidence: Evidence, *, declared_coverage: bool) -> Verdict:
-    """Judge a preprocessed scan. Part of a brain is fine if a mask declares which part."""
-    measures = _measure(scan, evidence)
-    limits = [NOISE] if declared_coverage else [NOISE, COVERAGE]
-    # With a wrong contrast, a brain correlates poorly with the template wherever it lies.
-    wrong_contrast = judge(measures, [FLATNESS, CONTRAST]).failures
-    limits += [FLATNESS, CONTRAST, *POSE_LIMITS] if wrong_contrast else [CORRELATION, *POSE_LIMITS]
-    return judge(measures, limits)
+    """Judge whether an image is a T1w brain in the right place. It may be a blurred template."""
+    return _judge_in_order(_measure(scan, evidence), declared_coverage)
+
+
+def _judge_in_order(measures: dict[str, float], declared_coverage: bool) -> Verdict:
+    """Stop at the first fault, because it would also break the later limits and hide the cause.
+
+    Part of a brain is fine if a mask declares which part.
+    """
+    if declared_coverage:
+        gaps = {each.measure for each in (limits.SLICES, *limits.ZEROING_LIMITS, limits.COVERAGE)}
+        measures = {name: value for name, value in measures.items() if name not in gaps}
+    steps = [
+        [limits.SLICES, *limits.VALUE_LIMITS],
+        [limits.NOISE, *limits.CONTRAST_LIMITS, *limits.ZEROING_LIMITS],
+        limits.CLARITY_LIMITS,
+        [limits.CORRELATION],
+    ]
+    verdict = Verdict()
+    for step in steps:
+        if not verdict.failures:
+            verdict += judge(measures, step)
+    return verdict + judge(measures, [limits.COVERAGE, *limits.POSE_LIMITS])
 
 
 def _measure(scan: Preprocessed, evidence: Evidence) -> dict[str, float]:
-    atlas = _atlas(scan.image.device)
+    atlas = regions(scan.image.device)
     seen, brain = every(scan.coverage, 2), every(evidence.brain, 2)
     image = halve(evidence.corrected) / halve(scan.coverage.float()).clamp(min=1e-3)
-    white, grey = (_quantiles(image[atlas[kind] & brain], 0.5)[0] for kind in ("white", "grey"))
-    low, middle, high = _quantiles(image[atlas["core"] & brain], 0.15, 0.5, 0.85)
+    away = ~_near_ventricles(scan.image, brain)
+    tissues = (image[kind & brain & away] for kind in (atlas.white, atlas.grey))
+    white, grey = (_quantiles(values, 0.5)[0] for values in tissues)
+    low, middle, high = _quantiles(image[atlas.core & brain], 0.15, 0.5, 0.85)
     smooth = gaussian(image * seen, 1.0) / gaussian(seen.float(), 1.0).clamp(min=1e-3)
-    compared = atlas["rind"] & seen
-    unseen = atlas["brain"] & ~seen | atlas["core"] & ~brain & (image == 0)
+    compared = atlas.rind & seen & away
+    unseen = atlas.brain & ~seen | atlas.core & ~brain & (image == 0)
     measures = {
-        NOISE.measure: evidence.noise,
-        CONTRAST.measure: white / grey - 1,
-        FLATNESS.measure: (high - low) / middle,
-        COVERAGE.measure: int(unseen.sum()) / int(atlas["brain"].sum()),
-        CORRELATION.measure: _correlation(smooth[compared], atlas["smooth"][compared]),
+        limits.NOISE: evidence.noise,
+        limits.CONTRAST: white / grey - 1,
+        limits.FLATNESS: (high - low) / middle,
+        limits.COVERAGE: int(unseen.sum()) / int(atlas.brain.sum()),
+        limits.CORRELATION: _correlation(smooth[compared], atlas.smooth[compared]),
     }
     if scan.to_native is not None:
-        expected, found = atlas["brain"] & seen, brain & seen
+        expected, found = atlas.brain & seen, brain & seen
         scales = np.linalg.svd(scan.to_native[:3, :3], compute_uv=False)
-        measures["BrainOverlap"] = (
+        measures[limits.OVERLAP] = (
             2 * int((expected & found).sum()) / int(expected.sum() + found.sum())
         )
-        measures["Stretch"] = float(scales[0] / scales[-1])
-    elif measures[COVERAGE.measure] < MAX_MISSING_TO_REGISTER:
-        measures["DisplacementMm"] = _displacement(evidence.corrected, atlas["brain"])
-    return measures
+        measures[limits.STRETCH] = float(scales[0] / scales[-1])
+    elif measures[limits.COVERAGE] < MAX_MISSING_TO_REGISTER:
+        measures[limits.DISPLACEMENT] = _displacement(evidence.corrected, atlas.brain)
+    return {limit.measure: value for limit, value in measures.items()}
+
+
+def _near_ventricles(image: torch.Tensor, brain: torch.Tensor) -> torch.Tensor:
+    """Deep pools of fluid and their walls. However large, they say nothing of contrast or pose."""
+    fluid = (every(image, 2) < FLUID_UP_TO) & brain & regions(image.device).deep
+    return dilate(erode(fluid, 1), 3)
 
 
 def _displacement(image: torch.Tensor, brain: torch.Tensor) -> float:
@@ -118,21 +125,6 @@ def _displacement(image: torch.Tensor, brain: torch.Tensor) -> float:
     affine = register_finely(found, seen, register_roughly(found, seen))
     points = grid_points(HALF_GRID, image.device)[brain]
     return float((transform_points(affine, points) - points).norm(dim=1).mean())
-
-
-@cache
-def _atlas(device: torch.device) -> dict[str, torch.Tensor]:
-    t1, grey, white = (halve(template(kind).to(device)) for kind in ("t1", "gm", "wm"))
-    brain = every(template().to(device), 2) > 0
-    return {
-        "brain": brain,
-        "core": erode(brain, 2),
-        # Without the deep part, so that huge ventricles are never taken for misregistration.
-        "rind": brain & ~erode(brain, 11),
-        "smooth": gaussian(t1, 1.0),
-        "grey": grey > 0.8,
-        "white": white > 0.9,
-    }
 
 
 def _quantiles(values: torch.Tensor, *levels: float) -> list[np.float64]:

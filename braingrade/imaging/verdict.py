@@ -7,12 +7,15 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Literal
 
+WARNING_MARK = " (warning)"  # ends each reason that does not fail the scan
+
 
 @dataclass(frozen=True)
 class Limit:
     measure: str
     topic: str
     finding: str  # a format for the measured value
+    meaning: str = ""  # what the measure is, for tables and pages
     low: float = -math.inf
     high: float = math.inf
     warn_high: float = math.inf
@@ -30,7 +33,7 @@ class Verdict:
 
     @property
     def reasons(self) -> list[str]:
-        return self.failures + self.warnings
+        return self.failures + [warning + WARNING_MARK for warning in self.warnings]
 
     def __add__(self, other: Verdict) -> Verdict:
         return Verdict(
@@ -40,14 +43,21 @@ class Verdict:
         )
 
 
+def topic_of(reason: str) -> str:
+    return reason.partition(":")[0]
+
+
 def judge(measures: Mapping[str, float], limits: Iterable[Limit]) -> Verdict:
-    """Apply the limits whose measure was taken. A measure that came out as NaN fails."""
-    verdict = Verdict(
-        {k: round(float(v), 4) if math.isfinite(v) else None for k, v in measures.items()}
-    )
+    """Apply the limits whose measure was taken. A measure that came out as NaN fails.
+
+    Only the measures that were judged are kept, so that none looks broken without a reason.
+    """
+    verdict = Verdict()
     for limit in limits:
         if (value := measures.get(limit.measure)) is None:
             continue
+        value = round(float(value), 4)
+        verdict.measures[limit.measure] = value if math.isfinite(value) else None
         reason = f"{limit.topic}: {limit.finding.format(value)}"
         if not limit.low <= value <= limit.high:
             verdict.failures.append(reason)

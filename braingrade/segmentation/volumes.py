@@ -5,19 +5,13 @@ import torch
 from numpy.typing import NDArray
 
 from braingrade.imaging.filters import dilate
-from braingrade.imaging.verdict import Limit, Verdict, judge
+from braingrade.imaging.verdict import Verdict, judge
 from braingrade.segmentation.labels import LABELS, NAMES, OTHER_INTRACRANIAL, count_voxels
+from braingrade.segmentation.limits import ASYMMETRY, CAVITY, EMPTY, VOLUME_LIMITS
 
 Floats = NDArray[np.float64]
 MAX_SHARE_AT_EDGE = 0.005
-# Wide enough for any atrophy: these catch wrong voxel sizes and failed segmentations.
-LIMITS = [
-    Limit("CavityMl", "volumes", "the cavity holds {:.0f} ml", low=750, high=2600),
-    Limit("Asymmetry", "volumes", "the hemispheres differ by {:.0%}", high=0.35, warn_high=0.12),
-    Limit(
-        "EmptyStructures", "volumes", "{:.0f} structures are nearly absent", high=12, warn_high=4
-    ),
-]
+LIMITS = VOLUME_LIMITS
 _SIDES = np.array(
     [[NAMES[label].startswith(side) for label in LABELS] for side in ("Left", "Right")]
 )
@@ -36,13 +30,17 @@ def cavity_volume(volumes: Floats, whole: NDArray[np.bool_]) -> float:
     return float(volumes.sum()) if whole[LABELS.index(OTHER_INTRACRANIAL)] else np.nan
 
 
+def asymmetry(left: Floats, right: Floats) -> Floats:
+    """The difference of two volumes in mm3 over their mean."""
+    return 2 * abs(left - right) / (left + right + 1)
+
+
 def check_volumes(template_mm3: Floats, typical_mm3: Floats, native_scale: float | None) -> Verdict:
     """Judge the segmentation of a whole brain."""
-    left, right = _SIDES @ template_mm3
     measures = {
-        "Asymmetry": 2 * abs(left - right) / (left + right + 1),
-        "EmptyStructures": int((template_mm3 < 0.15 * typical_mm3).sum()),
+        ASYMMETRY.measure: float(asymmetry(*_SIDES @ template_mm3)),
+        EMPTY.measure: int((template_mm3 < 0.15 * typical_mm3).sum()),
     }
     if native_scale is not None:
-        measures["CavityMl"] = template_mm3.sum() * native_scale / 1000
-    return judge(measures, LIMITS)
+        measures[CAVITY.measure] = template_mm3.sum() * native_scale / 1000
+    return judge(measures, VOLUME_LIMITS)

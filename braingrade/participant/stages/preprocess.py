@@ -11,8 +11,9 @@ from braingrade.derivatives.names import sidecar
 from braingrade.derivatives.preprocessed import DESCRIPTION, write_preprocessed
 from braingrade.derivatives.records import PreprocessingRecord, Recipe, fields_of
 from braingrade.imaging.geometry import Volume
+from braingrade.imaging.overflow import undo_overflow
 from braingrade.imaging.preprocessing import Evidence, Preprocessed, adopt_registered, preprocess
-from braingrade.imaging.quality import check_brainless, check_header, check_image
+from braingrade.imaging.quality import check_brainless, check_header, check_scan, note_repair
 from braingrade.imaging.reading import source_sha256
 from braingrade.imaging.verdict import Verdict
 from braingrade.participant.hashes import preprocessing_hash
@@ -45,12 +46,14 @@ def preprocess_scan(job: Job, before: Progress) -> Progress:
     input_hash = preprocessing_hash(job.scan, recipe, content)
     if stored is None or stored.input_hash != input_hash:
         discard(files.of_preprocessing() + files.of_segmentation())
-    verdict = check_header(image)
+    device = choose_device(job.options.device)
+    source, repaired = undo_overflow(image.volume.with_data(image.volume.data.to(device)))
+    verdict = check_header(image) + note_repair(repaired)
     try:
-        scan, evidence = _preprocess(job, recipe, image.volume, mask)
-        verdict += check_image(scan, evidence, declared_coverage=mask is not None)
+        scan, evidence = _preprocess(job, recipe, source, mask)
+        verdict += check_scan(source, scan, evidence, declared_coverage=mask is not None)
     except UnusableScanError as error:
-        verdict += check_brainless(image.volume) + Verdict(failures=[f"brain: {error}"])
+        verdict += check_brainless(source) + Verdict(failures=[f"brain: {error}"])
         return dataclasses.replace(before, verdict=verdict)
     record = PreprocessingRecord(
         description=DESCRIPTION,
@@ -75,8 +78,6 @@ def preprocess_scan(job: Job, before: Progress) -> Progress:
 def _preprocess(
     job: Job, recipe: Recipe, volume: Volume, mask: Volume | None
 ) -> tuple[Preprocessed, Evidence]:
-    device = choose_device(job.options.device)
-    volume = volume.with_data(volume.data.to(device))
     if job.scan.is_registered:
         return adopt_registered(volume, mask and mask.with_data((mask.data > 0).to(volume.data)))
     return preprocess(volume, recipe)

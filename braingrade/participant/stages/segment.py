@@ -16,6 +16,7 @@ from braingrade.imaging.geometry import IDENTITY, WORKING_GRID, Grid, Volume
 from braingrade.imaging.preprocessing import Preprocessed
 from braingrade.imaging.reading import source_sha256
 from braingrade.imaging.resampling import carry
+from braingrade.imaging.score import with_score
 from braingrade.imaging.verdict import Verdict
 from braingrade.participant.hashes import segmentation_hash
 from braingrade.participant.job import Job
@@ -25,6 +26,7 @@ from braingrade.runtime.devices import choose_device
 from braingrade.runtime.errors import UnusableScanError
 from braingrade.runtime.files import checksum_of
 from braingrade.segmentation import given_labels
+from braingrade.segmentation.anatomy import check_anatomy
 from braingrade.segmentation.labels import count_voxels
 from braingrade.segmentation.segmenter import labels_on, segment
 from braingrade.segmentation.shipped import BUNDLED_SEGMENTER, EXTERNAL
@@ -42,8 +44,12 @@ class _Labels:
 
 
 def segment_scan(job: Job, before: Progress) -> Progress:
-    if before.verdict.failures:
-        return before
+    """This stage has the last checks, so it also scores the scans that failed before it."""
+    after = before if before.verdict.failures else _segment_or_reuse(job, before)
+    return replace(after, verdict=with_score(after.verdict))
+
+
+def _segment_or_reuse(job: Job, before: Progress) -> Progress:
     try:
         given, sha256 = _given_labels(job, before.plan.choices.given_sha256)
         input_hash = segmentation_hash(before.input_hash, sha256)
@@ -51,7 +57,7 @@ def segment_scan(job: Job, before: Progress) -> Progress:
             record = SegmentationRecord.load(job.files)
         else:
             discard(job.files.of_segmentation())
-            record = _segment(job, given, sha256, input_hash)
+            record = _segment(job, given, sha256, input_hash, before.verdict)
     except UnusableScanError as error:
         failed = before.verdict + Verdict(failures=[f"segmentation: {error}"])
         return replace(before, verdict=failed, unreadable=job.options.segmentation is not None)
@@ -75,7 +81,7 @@ def model_labels(files: ScanFiles, scan: Preprocessed, segmenter: Path) -> torch
 
 
 def _segment(
-    job: Job, given: Path | None, given_sha256: str | None, input_hash: str
+    job: Job, given: Path | None, given_sha256: str | None, input_hash: str, so_far: Verdict
 ) -> SegmentationRecord:
     device = choose_device(job.options.device)
     scan, segmenter = (
@@ -92,7 +98,9 @@ def _segment(
     scale = None if scan.to_native is None else float(np.linalg.det(scan.to_native))
     verdict = Verdict()
     if job.scan.coverage_path is None:
-        verdict = check_volumes(labels.template_mm3.numpy(), segmenter.typical_mm3.numpy(), scale)
+        typical = segmenter.typical_mm3.numpy()
+        verdict = check_anatomy(scan.image, found, typical, so_far)
+        verdict += check_volumes(labels.template_mm3.numpy(), typical, scale)
     whole = shown_whole(labels.working, scan.coverage, scan.stripped)
     if job.scan.coverage_path is not None:
         whole &= (labels.template_mm3 > STRAY_SHARE * segmenter.typical_mm3).numpy()
