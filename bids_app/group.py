@@ -1,8 +1,13 @@
 """The group level."""
 
 import logging
+import os
 from argparse import Namespace
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from tempfile import TemporaryDirectory
+
+from threadpoolctl import threadpool_limits
 
 from bids_app import selection
 from bids_app.demographics import phenotypes_from
@@ -10,17 +15,20 @@ from bids_app.discovery import check_dataset, find_scans, listed_scans
 from bids_app.exits import Exit
 from braingrade.cohort.phenotypes import Phenotypes
 from braingrade.cohort.scan import Scan
-from braingrade.derivatives.names import GROUP, RATINGS
+from braingrade.derivatives.names import RATINGS
 from braingrade.derivatives.ratings import reject
+from braingrade.group.folder import REPORT, analysis_folder
 from braingrade.group.results import finished_scans
 from braingrade.group.summarise import GroupOptions, summarise_group
 from braingrade.runtime.errors import NothingSelectedError
+from braingrade.runtime.tasks import available_cores
 
 logger = logging.getLogger(__name__)
 
 
 def run(args: Namespace) -> Exit:
     check_dataset(args.bids_dir, args.skip_bids_validation)
+    folder = analysis_folder(args.out_dir, args.analysis)
     phenotypes = phenotypes_from(args)
     is_selected = _selection(args, phenotypes)
     scans = list(filter(is_selected, finished_scans(args.bids_dir, args.out_dir)))
@@ -35,13 +43,35 @@ def run(args: Namespace) -> Exit:
         [scan for scan in scans if scan.source in excluded],
         _mismatches(args, scans, is_selected),
         args.nprocs,
+        classes=args.classes,
+        analysis=args.analysis,
+        harmonize=args.harmonize,
+        voxelwise=args.voxelwise,
+        permutations=args.permutations or GroupOptions.permutations,
+        seed=args.seed,
+        figures=not args.no_figures,
     )
-    count = len(summarise_group(phenotypes, args.out_dir, options)["qc"])
+    with _own_matplotlib_folder(), threadpool_limits(args.nprocs or available_cores()):
+        count = len(summarise_group(phenotypes, args.out_dir, options)["qc"])
     if excluded:
         reject(args.out_dir, excluded, "given to --exclude")
         logger.info("The exclusions last until you remove them from %s.", args.out_dir / RATINGS)
-    logger.info("%d scans are summed up in %s.", count, args.out_dir / GROUP / "report.html")
+    logger.info("%d scans are summed up in %s.", count, folder / REPORT)
     return Exit.DONE
+
+
+@contextmanager
+def _own_matplotlib_folder() -> Iterator[None]:
+    """Matplotlib would list the system's fonts in the user's home, which may be read-only."""
+    with TemporaryDirectory() as folder:
+        wanted = {"MPLCONFIGDIR": folder, "MPL_IGNORE_SYSTEM_FONTS": "1"}
+        added = {name: value for name, value in wanted.items() if name not in os.environ}
+        os.environ.update(added)
+        try:
+            yield
+        finally:
+            for name in added:
+                del os.environ[name]
 
 
 def _selection(args: Namespace, phenotypes: Phenotypes) -> Callable[[Scan], bool]:

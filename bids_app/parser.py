@@ -23,7 +23,7 @@ OPTIONS_OF = {
                        "reports_only", "age", "sex"],
     ("train",): ["model_out", "test_model", "method", "preset", "config", "folds", "hold_out",
                  "compare", "explainer_weights", "plugin", "plugin_args", "shift_norms"],
-    ("group",): ["covariates"],
+    ("group",): ["covariates", "analysis", "harmonize", "voxelwise", "permutations", "no_figures"],
     ("participant", "train"): ["dry_run", "preproc", "segmentation", "norms", "replace"],
     ("train", "group"): ["label_column", "classes", "site_column", "horizon_months", "exclude"],
 }  # fmt: skip
@@ -63,6 +63,7 @@ def build_parser() -> argparse.ArgumentParser:
     _add_processing(parser.add_argument_group("processing").add_argument)
     _add_training(parser.add_argument_group("train level").add_argument)
     _add_labels(parser.add_argument_group("train and group levels").add_argument)
+    _add_group(parser.add_argument_group("group level").add_argument)
     _add_resources(parser.add_argument_group("resources").add_argument)
     return parser
 
@@ -77,6 +78,10 @@ def parse(argv: Sequence[str] | None = None) -> argparse.Namespace:
                 parser.error(f"--{option} belongs to the {' and '.join(levels)} level")
     if args.level == "train" and (args.model_out is None) == (args.test_model is None):
         parser.error("train needs either --model-out DIR or --test-model NAME_OR_DIR")
+    if args.classes and len(args.classes) != 2 and (args.level == "train" or len(args.classes) < 2):
+        parser.error(f"--classes takes two, or more at the group level, not {len(args.classes)}")
+    if args.permutations and not args.voxelwise:
+        parser.error("--permutations needs --voxelwise")
     if args.plugin and re.search(r"[^\w@%+=:,./-]", str(args.work_dir or args.out_dir)):
         parser.error("--plugin needs a work folder (-w) without spaces or brackets in its path")
     args.columns = _columns_by_role(parser, args.columns or [])
@@ -212,12 +217,16 @@ def _add_training(add: Add) -> None:
 
 
 def _add_labels(add: Add) -> None:
-    add("--label-column", metavar="COLUMN", help="default: diagnosis")
+    add(
+        "--label-column",
+        metavar="COLUMN",
+        help="default: diagnosis; for group also a number, as mmse",
+    )
     add(
         "--classes",
-        nargs=2,
-        metavar=("CONTROL", "PATIENT"),
-        help="default: CN AD; 0=CN 1=AD gives names to values",
+        nargs="+",
+        metavar="CLASS",
+        help="controls first (CN AD); 0=CN 1=AD gives names to values; group takes more than two",
     )
     add("--site-column", default="site", metavar="COLUMN", help="default: site")
     add(
@@ -227,9 +236,17 @@ def _add_labels(add: Add) -> None:
         metavar="N",
         help="for sMCI and pMCI (36)",
     )
-    add("--covariates", nargs="*", metavar="COLUMN", help="of group comparisons (age sex)")
     add("--exclude", nargs="+", action="extend", metavar="NAME_OR_FILE",
         help="participants or scans to leave out, or a list or table of them")  # fmt: skip
+
+
+def _add_group(add: Add) -> None:
+    add("--analysis", metavar="NAME", help="write group/NAME/, and leave other analyses alone")
+    add("--covariates", nargs="*", metavar="COLUMN", help="of the statistics (age sex site)")
+    add("--harmonize", action="store_true", help="add values from which ComBat took site effects")
+    add("--voxelwise", action="store_true", help="test the grading maps, corrected by permutation")
+    add("--permutations", type=count, metavar="N", help="for --voxelwise (5000)")
+    add("--no-figures", action="store_true", help="skip the SVG and PNG figures")
 
 
 def _add_resources(add: Add) -> None:
@@ -237,7 +254,12 @@ def _add_resources(add: Add) -> None:
     add("--omp-nthreads", type=count, metavar="N", help="threads for each worker")
     add("--mem-gb", type=amount, metavar="GB", help="memory in all; a worker needs 3 GB")
     add("--device", type=_device, default="auto", help="auto, cpu, cuda or cuda:N")
-    add("--seed", type=seed, default=0, help="for training; predictions never vary (0)")
+    add(
+        "--seed",
+        type=seed,
+        default=0,
+        help="for training and --voxelwise; predictions never vary (0)",
+    )
     add("-w", "--work-dir", type=path, metavar="DIR", help="default: hidden folders within OUT_DIR")
 
 

@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -61,13 +61,11 @@ def label_scans(
             raise CohortError(f"The two classes must differ, but both are {first}.")
     values = _values(scans, phenotypes, labelling)
     labelled, others = [], Counter[str]()
-    spellings: dict[str, str] = {}
+    site_of = site_reader(phenotypes, labelling.site_column)
     for scan, value in zip(scans, values, strict=True):
         if value is not None and canonical(value) in wanted:
-            site = phenotypes.text(scan, labelling.site_column)
-            site = site and spellings.setdefault(site.casefold(), site)
             is_second = canonical(value) == wanted[1]
-            labelled.append(LabelledScan(scan, is_second, site, phenotypes.person(scan)))
+            labelled.append(LabelledScan(scan, is_second, site_of(scan), phenotypes.person(scan)))
         else:
             others[value or "n/a"] += 1
     for is_patient, name in enumerate(labelling.values):
@@ -78,6 +76,17 @@ def label_scans(
                 + _similar_columns(phenotypes, labelling.column.lower())
             )
     return labelled, others
+
+
+def site_reader(phenotypes: Phenotypes, column: str) -> Callable[[Scan], str | None]:
+    """Sites that differ only in case are one, under the first spelling that is met."""
+    spellings: dict[str, str] = {}
+
+    def site_of(scan: Scan) -> str | None:
+        site = phenotypes.text(scan, column)
+        return site and spellings.setdefault(site.casefold(), site)
+
+    return site_of
 
 
 def sample_of(scans: Sequence[LabelledScan], fingerprints: Sequence[str] = ()) -> Sample:

@@ -18,7 +18,9 @@ from braingrade.cohort.person_tables import Entry, PersonTable
 from braingrade.cohort.scan import Scan
 from braingrade.cohort.sexes import sex_columns, stated_sex
 from braingrade.cohort.stated_ages import age_columns
-from braingrade.cohort.table_reading import Row, value_of
+from braingrade.cohort.table_reading import Conflict, Row, value_of
+from braingrade.cohort.timeline import Timeline
+from braingrade.cohort.visit_times import elapsed_unit, is_date_column
 from braingrade.runtime.errors import TableError
 
 UNKNOWN_SEX = "The sex is taken as unknown"
@@ -60,6 +62,26 @@ class Phenotypes:
         own = (entry for entry in entries if entry.describes(scan) and column in entry.row)
         best = min(own, key=lambda entry: entry.generality, default=None)
         return value_of(best.row, column) if best else None
+
+    def row(self, scan: Scan) -> Row:
+        """Every column, as ``text`` reads it. A value that two rows dispute is absent."""
+        labels, row = self._tables.labels, Row()
+        entries = (entry for entry in self._with_phenotype(scan, bool) if entry.describes(scan))
+        for entry in sorted(entries, key=lambda entry: entry.generality):
+            hidden = labels.table.columns if labels and entry.table is not labels.table else ()
+            row |= {c: v for c, v in entry.row.items() if c not in row and c not in hidden}
+        return {column: text for column, text in row.items() if not isinstance(text, Conflict)}
+
+    def times(self, scan: Scan) -> list[float | None]:
+        """When it was, in years on each clock that the tables may have, the most exact first."""
+        if self._tables.plain and not scan.session:
+            tables = filter(None, [self._tables.labels, *self._tables.shared])
+            entries = next(filter(None, (t.as_visits(scan.participant) for t in tables)), [])
+            sessions = [entry.session or "" for entry in entries]
+        else:
+            entries = self._with_phenotype(scan, lambda c: is_date_column(c) or elapsed_unit(c))
+            sessions = [scan.session or "", *self._sessions(scan)]
+        return Timeline(entries, set(sessions)).times(next(iter(sessions), ""))
 
     def person(self, scan: Scan) -> str | None:
         """Whose a plain image is, if a table has both file names and participants."""

@@ -75,7 +75,7 @@ class Scan:
             len(inner) if self.path.parts[-len(inner) - 1 : -1] == inner else 0
         ]
 
-    @property
+    @cached_property
     def source(self) -> str:
         """Its path within its dataset."""
         return self.path.relative_to(self.dataset).as_posix()

@@ -44,6 +44,10 @@ class Timeline:
         gaps = [self.between(other, session) for other in self.sessions]
         return None if None in gaps else max(gap or 0 for gap in gaps)
 
+    def times(self, session: str) -> list[float | None]:
+        """In years, on each of the clocks, the most exact first."""
+        return [clock.get(session) for clock in self._clocks]
+
     @cached_property
     def _clocks(self) -> list[Clock]:
         return [self._dates, self._elapsed, self._labels]

@@ -8,7 +8,7 @@ from typing import TypeVar
 import numpy as np
 
 from braingrade.cohort.calibration import probability
-from braingrade.group.results import VOLUME_COLUMNS, ModelResult, ScanResult
+from braingrade.group.results import NORMED_COLUMNS, VOLUME_COLUMNS, ModelResult, ScanResult
 from braingrade.participant.choices import EVEN_ODDS
 
 T = TypeVar("T", bound=Hashable)
@@ -79,7 +79,7 @@ def _volumes(
 ) -> np.typing.NDArray[np.float64] | None:
     if result.volumes is None or not same_segmenter:
         return None
-    wanted = [same_norms or name != "volume_z" for name in VOLUME_COLUMNS]
+    wanted = [same_norms or name not in NORMED_COLUMNS for name in VOLUME_COLUMNS]
     return np.where(wanted, result.volumes, np.nan)
 
 

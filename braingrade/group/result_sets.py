@@ -1,11 +1,11 @@
-"""The usable scans of one version of a model or segmenter: the unit of every analysis."""
+"""The scans of one version of a model or segmenter: the unit of every analysis."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping, Sequence, Sized
 from dataclasses import dataclass, replace
-from functools import cached_property
 
 import numpy as np
+import pandas as pd
 from numpy.typing import NDArray
 
 from braingrade.cohort.calibration import Floats
@@ -13,7 +13,14 @@ from braingrade.cohort.classes import LabelledScan, sample_of
 from braingrade.cohort.sample import Sample
 from braingrade.cohort.scan import Scan
 from braingrade.derivatives.records import ModelRecord
-from braingrade.group.results import ModelResult, ScanResult, Version
+from braingrade.group.measures import MEASURES
+from braingrade.group.results import (
+    NORMED_COLUMNS,
+    VOLUME_COLUMNS,
+    ModelResult,
+    ScanResult,
+    Version,
+)
 from braingrade.segmentation.labels import HIPPOCAMPI, LABELS
 
 _HIPPOCAMPI = [LABELS.index(label) for label in HIPPOCAMPI]
@@ -26,11 +33,23 @@ class ResultSet:
     results: list[ScanResult]
     models: list[ModelResult]  # one for each result; none for a segmenter
     seen: NDArray[np.bool_]  # the person was trained on, and this result is not out-of-fold
+    measures: dict[str, Floats]  # (scans, parts), for those of MEASURES that any scan has
+    prefix: str  # of its columns in the wide table
 
     def __getitem__(self, rows: Sequence[int] | NDArray[np.intp]) -> "ResultSet":
         models = [self.models[row] for row in rows] if self.models else []
         results = [self.results[row] for row in rows]
-        return replace(self, results=results, models=models, seen=self.seen[list(rows)])
+        measures = _known({name: values[list(rows)] for name, values in self.measures.items()})
+        seen = self.seen[list(rows)]
+        return replace(self, results=results, models=models, seen=seen, measures=measures)
+
+    def usable(self) -> "ResultSet":
+        """Without the excluded scans, which only the wide table shows."""
+        return self[[row for row, result in enumerate(self.results) if result.usable]]
+
+    @property
+    def sources(self) -> list[str]:
+        return [result.scan.source for result in self.results]
 
     @property
     def scans(self) -> list[Scan]:
@@ -50,32 +69,20 @@ class ResultSet:
         """One scan's record, for what all share: the method and the classes."""
         return next(model.stored for model in self.models if model.stored)
 
-    @cached_property
-    def measures(self) -> dict[str, Floats]:
-        """Values ``(scans, 133)``, of the measures that any scan has."""
-        if self.models:
-            found = {"grade": [m.grades[:, 0] for m in self.models if m.grades is not None]}
-        else:
-            volumes = [result.volumes for result in self.results if result.volumes is not None]
-            found = {
-                "volume_mm3": [v[:, 0] for v in volumes],
-                "volume_pct_icc": [v[:, 1] for v in volumes],
-            }
-        return {name: np.array(rows) for name, rows in found.items() if np.isfinite(rows).any()}
+    def parts(self, measure: str) -> pd.DataFrame:
+        """The first columns of a table with a row for each of the measure's structures."""
+        meant = MEASURES[measure]
+        own = {
+            "measure": measure,
+            "index": pd.array(meant.indices, "Int64"),
+            "name": meant.names,
+            "column": meant.columns(self.prefix),
+        }
+        return pd.DataFrame(self.names | own)
 
     def probabilities(self) -> Floats:
         """At a prevalence of 50%, whichever was assumed for each scan."""
-        return np.array([model.even_odds_probability for model in self.models])
-
-    def summaries(self) -> dict[str, Floats]:
-        """A few numbers for each scan."""
-        found = {"probability": self.probabilities()} if self.models else {}
-        if (grades := self.measures.get("grade")) is not None:
-            found["mean_grade"] = np.ma.masked_invalid(grades).mean(1).filled(np.nan)
-            found["hippocampal_grade"] = grades[:, _HIPPOCAMPI].mean(1)
-        if (volumes := self.measures.get("volume_mm3")) is not None:
-            found["hippocampal_mm3"] = volumes[:, _HIPPOCAMPI].sum(1)
-        return found
+        return self.measures.get("probability", np.full((len(self.results), 1), np.nan))[:, 0]
 
     def seen_people(self, labels: Mapping[Scan, LabelledScan]) -> int:
         """How many labelled people have no scan that can test the model."""
@@ -91,25 +98,67 @@ class ResultSet:
 def result_sets_of(
     results: Sequence[ScanResult], trained_on: set[tuple[str, str]]
 ) -> list[ResultSet]:
-    """Those of the models, then those of the segmenters."""
+    """Those of the models, then those of the segmenters. Excluded scans are in them."""
     by_model: dict[Version, dict[Scan, tuple[ScanResult, ModelResult]]] = {}
     by_segmenter: dict[Version, list[ScanResult]] = {}
-    for result in (result for result in results if result.usable and result.segmenter):
-        by_segmenter.setdefault(result.segmenter, []).append(result)  # type: ignore[arg-type]
+    used = {v for r in results if r.usable for v in (r.segmenter, *(m.version for m in r.models))}
+    for result in results:
+        if result.segmenter in used and result.segmenter:
+            by_segmenter.setdefault(result.segmenter, []).append(result)
         for model in sorted(result.models, key=lambda model: model.out_of_fold):
-            by_model.setdefault(model.version, {})[result.scan] = (result, model)
+            if model.stored and model.version in used:
+                by_model.setdefault(model.version, {})[result.scan] = (result, model)
     person_of = {result.scan.participant: result.person for result in results}
     trained = {(sha256, person_of.get(label, label)) for sha256, label in trained_on}
     names, found = _names([*by_model, *by_segmenter]), []
     for version, pairs in sorted(by_model.items()):
         own, models = map(list, zip(*pairs.values(), strict=True))
-        seen = [
-            (version.sha256, r.person) in trained and not m.out_of_fold for r, m in pairs.values()
-        ]
-        found.append(ResultSet(version, names[version], own, models, np.array(seen)))
+        seen = np.array(
+            [(version.sha256, r.person) in trained and not m.out_of_fold for r, m in pairs.values()]
+        )
+        prefix = f"{version.name if _is_commonest(version, by_model) else names[version]}_"
+        found.append(
+            ResultSet(version, names[version], own, models, seen, _of_models(models), prefix)
+        )
     for version, own in sorted(by_segmenter.items()):
-        found.append(ResultSet(version, names[version], own, [], np.zeros(len(own), bool)))
+        prefix = "" if _is_commonest(version, by_segmenter) else f"{names[version]}_"
+        unseen = np.zeros(len(own), bool)
+        found.append(ResultSet(version, names[version], own, [], unseen, _of_volumes(own), prefix))
     return found
+
+
+def _of_models(models: list[ModelResult]) -> dict[str, Floats]:
+    found = {"probability": np.array([[model.even_odds_probability] for model in models])}
+    if graded := [model.grades[:, 0] for model in models if model.grades is not None]:
+        grades = np.array(graded)
+        found = {"grade": grades} | found
+        found["mean_grade"] = np.ma.masked_invalid(grades).mean(1, keepdims=True).filled(np.nan)
+        found["hippocampal_grade"] = grades[:, _HIPPOCAMPI].mean(1, keepdims=True)
+    return _known(found)
+
+
+def _of_volumes(results: list[ScanResult]) -> dict[str, Floats]:
+    """Z-scores and centiles are those of the commonest norms."""
+    [(usual, _)] = Counter(result.norms_sha256 for result in results).most_common(1)
+    other_norms, found = [result.norms_sha256 != usual for result in results], {}
+    for kind, tables in (
+        ("volume", np.array([result.volumes for result in results])),
+        ("composite", np.array([result.composites for result in results])),
+    ):
+        for column, values in zip(VOLUME_COLUMNS, np.moveaxis(tables, -1, 0), strict=True):
+            if column in NORMED_COLUMNS:
+                values[other_norms] = np.nan
+            found[column.replace("volume", kind)] = values
+    return _known(found)
+
+
+def _known(measures: dict[str, Floats]) -> dict[str, Floats]:
+    return {name: values for name, values in measures.items() if np.isfinite(values).any()}
+
+
+def _is_commonest(version: Version, scans: Mapping[Version, Sized]) -> bool:
+    namesakes = (other for other in scans if other.name == version.name)
+    return version == max(namesakes, key=lambda other: len(scans[other]))
 
 
 def _names(versions: list[Version]) -> dict[Version, str]:

@@ -1,8 +1,10 @@
 """Read what the participant level left, for every scan."""
 
+import csv
 import logging
 import math
 import os
+import re
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -13,7 +15,7 @@ import pandas as pd
 
 from braingrade.cohort.calibration import Floats, probability
 from braingrade.cohort.scan import Scan
-from braingrade.derivatives.integrity import require_intact
+from braingrade.derivatives.integrity import is_intact, require_intact
 from braingrade.derivatives.names import ScanFiles, sidecar
 from braingrade.derivatives.records import (
     ModelRecord,
@@ -22,15 +24,19 @@ from braingrade.derivatives.records import (
     SegmentationRecord,
     VolumesRecord,
 )
-from braingrade.derivatives.tables import read_own_table
+from braingrade.derivatives.seen import trained_on
 from braingrade.methods.bundles import OUT_OF_FOLD
 from braingrade.methods.registry import METHODS
 from braingrade.participant.choices import with_recorded
 from braingrade.participant.claim import finish_interrupted
 from braingrade.runtime.errors import DamagedOutputError, NothingSelectedError
+from braingrade.segmentation.composites import COMPOSITES, INTRACRANIAL, composite_volumes
 
 MAX_NAMED = 20
-VOLUME_COLUMNS = ["volume_mm3", "volume_pct_icc", "volume_z"]
+NORMED_COLUMNS = ["volume_z", "volume_centile"]
+VOLUME_COLUMNS = ["volume_mm3", "volume_pct_icc", *NORMED_COLUMNS]
+NUMERIC_PREDICTIONS = ("probability", "age", "prevalence")
+MISSING = "n/a"
 AGE_CHANGED = "the age has changed: run this model again"
 logger = logging.getLogger(__name__)
 
@@ -82,7 +88,8 @@ class ScanResult:
     age_changed: bool = False
     segmenter: Version | None = None
     norms_sha256: str | None = None
-    volumes: Floats | None = None  # (133, 3), as VOLUME_COLUMNS
+    volumes: Floats | None = None  # (133, 4), as VOLUME_COLUMNS
+    composites: Floats | None = None  # a row for each of COMPOSITES, with the same columns
     models: list[ModelResult] = field(default_factory=list)
     owner: str | None = None  # whose plain image it is, if a table says so
 
@@ -91,14 +98,25 @@ class ScanResult:
         return self.owner or self.scan.participant
 
     @property
+    def icv_mm3(self) -> float:
+        if self.composites is None:
+            return np.nan
+        return float(self.composites[list(COMPOSITES).index(INTRACRANIAL), 0])
+
+    @property
+    def quality_score(self) -> float:
+        """NaN in the results of earlier releases."""
+        score = self.qc.measures.get("QualityScore")
+        return np.nan if score is None else score
+
+    @property
     def usable(self) -> bool:
         return self.qc.passed and not self.excluded
 
 
 def finished_scans(bids_dir: Path, out_dir: Path) -> list[Scan]:
     """The scans that have a verdict. Their images need not exist."""
-    verdicts = [*out_dir.glob("sub-*/anat/*_qc.json"), *out_dir.glob("sub-*/ses-*/anat/*_qc.json")]
-    records = {path: QualityRecord.beside(path) for path in verdicts}
+    records = {path: QualityRecord.beside(path) for path in _of_all_scans(out_dir, "qc.json")}
     for path in sorted(path for path, record in records.items() if record is None):
         logger.warning("%s", DamagedOutputError(path))
     sources = sorted({record.source for record in records.values() if record})
@@ -135,7 +153,7 @@ def _read_result(scan: Scan, out_dir: Path, excluded: bool, damaged: list[Path])
     qc, volumes = QualityRecord.required(files.qc), VolumesRecord.find(files)
     scan = with_recorded(scan, volumes)
     has_rows = os.path.lexists(files.predictions) or os.path.lexists(sidecar(files.predictions))
-    rows = read_own_table(require_intact(files.predictions)).to_dict("records") if has_rows else []
+    rows = _predictions(files.predictions) if has_rows else []
     result = ScanResult(scan, files, qc, excluded, PreprocessingRecord.find(files))
     if not qc.passed:
         version = {"version": qc.braingrade_version}
@@ -149,14 +167,30 @@ def _read_result(scan: Scan, out_dir: Path, excluded: bool, damaged: list[Path])
             models.append(_model_result(files, row))
         except DamagedOutputError as error:
             damaged.append(error.args[0])
+    structures = _numbers(_rows(files.volumes), VOLUME_COLUMNS)
     return replace(
         result,
         age_changed=any(_age_changed(scan, model.row) for model in models if not model.out_of_fold),
         segmenter=Version("segmenter", segmentation.segmenter, segmentation.braingrade_version),
         norms_sha256=(volumes or VolumesRecord.load(files)).norms_sha256,
-        volumes=_numbers(files.volumes, VOLUME_COLUMNS),
+        volumes=structures,
+        composites=_composites(files.composites, structures, damaged),
         models=[_for_age(scan, model) for model in models],
     )
+
+
+def seen_in_training(out_dir: Path, results: Sequence[ScanResult]) -> set[tuple[str, str]]:
+    """As ``trained_on``, which is slow, so it is asked only about those who may be seen."""
+    may_be_seen = {
+        path.name.partition("_")[0].removeprefix("sub-")
+        for path in _of_all_scans(out_dir, "predictions.tsv")
+        if path.is_file() and re.search(rb"\t(true|false)\b", path.read_bytes())
+    }
+    return trained_on(out_dir, may_be_seen & {result.scan.participant for result in results})
+
+
+def _of_all_scans(out_dir: Path, ending: str) -> list[Path]:
+    return [*out_dir.glob(f"sub-*/anat/*_{ending}"), *out_dir.glob(f"sub-*/ses-*/anat/*_{ending}")]
 
 
 def identities(results: Sequence[ScanResult]) -> pd.DataFrame:
@@ -184,7 +218,7 @@ def _model_result(files: ScanFiles, row: dict[Any, Any]) -> ModelResult:
     name = row["model"]
     stored = ModelRecord.load(files, name)
     graded = METHODS[stored.method].table == "grades"
-    grades = _numbers(files.grades(name), ["grade", "coverage"]) if graded else None
+    grades = _numbers(_rows(files.grades(name)), ["grade", "coverage"]) if graded else None
     recorded = {
         "prevalence": stored.prevalence,
         "version": stored.braingrade_version,
@@ -193,7 +227,41 @@ def _model_result(files: ScanFiles, row: dict[Any, Any]) -> ModelResult:
     return ModelResult(row | recorded, stored, grades, require_intact(files.statmap(name)))
 
 
-def _numbers(path: Path, columns: list[str]) -> Floats:
-    return np.asarray(
-        pd.read_csv(require_intact(path), sep="\t", usecols=columns, dtype=float)[columns]
-    )
+def _composites(path: Path, structures: Floats, damaged: list[Path]) -> Floats:
+    """The first release wrote no such table. Its sums can be made again, but not their norms."""
+    if is_intact(path):
+        rows = _rows(path)
+        if [row[0] for row in rows[1:]] == list(COMPOSITES):
+            return _numbers(rows, VOLUME_COLUMNS)
+    elif os.path.lexists(path):
+        damaged.append(path)
+    sums = composite_volumes(structures.T).T.round(5)
+    return np.where(np.isin(VOLUME_COLUMNS, NORMED_COLUMNS), np.nan, sums)
+
+
+def _rows(path: Path) -> list[list[str]]:
+    """With the heading. For thousands of small tables, pandas would take ten times as long."""
+    lines = require_intact(path).read_text(encoding="utf-8").splitlines()
+    return list(csv.reader(lines, delimiter="\t"))
+
+
+def _numbers(rows: list[list[str]], columns: list[str]) -> Floats:
+    """A column that an earlier release did not write is NaN."""
+    cells = {column[0]: column[1:] for column in zip(*rows, strict=True)}
+    absent = (MISSING,) * (len(rows) - 1)
+    return np.array([list(map(_number, cells.get(name, absent))) for name in columns]).T
+
+
+def _predictions(path: Path) -> list[dict[str, Any]]:
+    heading, *rows = _rows(path)
+    return [
+        {
+            name: _number(cell) if name in NUMERIC_PREDICTIONS or cell == MISSING else cell
+            for name, cell in zip(heading, row, strict=True)
+        }
+        for row in rows
+    ]
+
+
+def _number(cell: str) -> float:
+    return math.nan if cell == MISSING else float(cell)

@@ -22,7 +22,10 @@ def predictions_table(results: Sequence[ScanResult]) -> pd.DataFrame:
 
 
 def qc_table(results: Sequence[ScanResult]) -> pd.DataFrame:
-    """Worst first: by verdict, then by the number of reasons, then by the registration's fit."""
+    """Worst first: by verdict, then by quality score, then by the number of reasons.
+
+    The fit to the template falls with age, so it would put atrophy first.
+    """
     verdicts = [result.qc for result in results]
     table = identities(results).assign(
         status=[verdict.status for verdict in verdicts],
@@ -33,9 +36,9 @@ def qc_table(results: Sequence[ScanResult]) -> pd.DataFrame:
         pd.DataFrame([v.measures for v in verdicts], columns=list(QC_MEASURES), dtype=float)
     )
     table["version"] = [verdict.braingrade_version for verdict in verdicts]
-    reasons = [-len(verdict.reasons) for verdict in verdicts]
-    fit = table["TemplateCorrelation"].fillna(-1)
-    return table.iloc[np.lexsort((fit, reasons, table["status"].map(WORST_FIRST)))]
+    reasons = np.array([-len(verdict.reasons) for verdict in verdicts])
+    scores = np.array([result.quality_score for result in results])  # NaN sorts last
+    return table.iloc[np.lexsort((reasons, scores, table["status"].map(WORST_FIRST)))]
 
 
 def structures_table(results: Sequence[ScanResult]) -> pd.DataFrame:
@@ -55,11 +58,11 @@ def structures_table(results: Sequence[ScanResult]) -> pd.DataFrame:
                 }
                 | _excluded(result)
             )
-            values.append(block := np.full((len(LABELS), 5), np.nan))
+            values.append(block := np.full((len(LABELS), len(VOLUME_COLUMNS) + 2), np.nan))
             if result.volumes is not None:
-                block[:, :3] = result.volumes
+                block[:, :-2] = result.volumes
             if model is not None:
-                block[:, 3:] = model.grades
+                block[:, -2:] = model.grades
     table = pd.DataFrame(heads).astype("category")
     table = table.iloc[table.index.repeat(len(LABELS))].reset_index(drop=True)
     table["index"] = np.tile(LABELS, len(heads))

@@ -1,99 +1,131 @@
-"""The files of the group folder."""
+"""The files of an analysis's folder."""
 
-from collections.abc import Mapping, Sequence
+import re
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 import torch
 
+from braingrade import __version__
 from braingrade.derivatives.images import write_image
 from braingrade.derivatives.names import MNI, sidecar
-from braingrade.derivatives.tables import write_table
-from braingrade.group import maps
-from braingrade.group.analysis import Analysis
-from braingrade.group.statistics import top_pairs
+from braingrade.group.analyses import maps, voxelwise
+from braingrade.group.design.predictor import Hypothesis
+from braingrade.group.design.study import Study
+from braingrade.group.figures.figure import Figure
+from braingrade.group.findings import Findings
+from braingrade.group.folder import FIGURES, REPORT, replacing
+from braingrade.group.options import GroupOptions
+from braingrade.group.tables.dictionary import dictionary
+from braingrade.group.tables.text import as_csv, as_tsv
+from braingrade.runtime.files import write_bytes, write_json
 
 MAP_MEANING = "Each person counts once; NaN where under half of them have a value."
-# What an analysis table holds at the least, so that one without rows still has a heading.
-_NAMED = ["model", "model_sha256", "version"]
-HEADINGS = {
-    "statistics": [*_NAMED, "measure", "index", "name", "difference", "effect_size", "p", "q"],
-    "metrics": [*_NAMED, "contrast", "by", "level", "predictor", "metric", "value"],
-    "connectivity": [*_NAMED, "name", "other_name", "edge_difference"],
-    "embedding": ["source", *_NAMED, "component_1", "component_2"],
-    "changes": ["participant_id", *_NAMED, "measure", "change_per_year"],
-    "similarity": [
-        "source",
-        *_NAMED,
-        "other_model",
-        "other_model_sha256",
-        "other_version",
-        "cosine",
-    ],
+STATISTICS = {
+    "t": "t of least squares over people, in blocks of 3 mm; NaN where a map lacks the block.",
+    "p": "Two-sided p, corrected for all blocks and pairs of classes by permutation of max |t|.",
 }
+# Files by name, each with what writes it. None for a sidecar, which is written with its file.
+Files = Iterator[tuple[str, Callable[[Path], None] | None]]
 
 
-def analysis_tables(
-    analyses: Sequence[Analysis], similarities: Sequence[pd.DataFrame]
-) -> dict[str, pd.DataFrame]:
-    parts = {
-        "statistics": [each.statistics for each in analyses],
-        "metrics": [scored.metrics for each in analyses for scored in each.accuracies],
-        "connectivity": [
-            top_pairs(each.connectivity).assign(**each.result_set.names)[HEADINGS["connectivity"]]
-            for each in analyses
-            if each.connectivity is not None
-        ],
-        "embedding": [each.embedding.table for each in analyses if each.embedding],
-        "changes": [each.changes for each in analyses],
-        "similarity": list(similarities),
+def write_analysis(folder: Path, findings: Findings, report: bytes) -> None:
+    files = dict([*_tables(findings), *_maps(findings), *_figures(findings.figures)])
+    files[REPORT] = partial(write_bytes, content=report)
+    with replacing(folder, files, _settings(findings)):
+        for name, write in files.items():
+            if write:
+                write(folder / name)
+
+
+def _settings(findings: Findings) -> dict[str, Any]:
+    options = findings.options
+    return _model(findings.study) | {
+        "SiteColumn": options.labelling.site_column,
+        "Harmonize": options.harmonize,
+        "Voxelwise": _permutations(options) if options.voxelwise else None,
+        "Notes": [*findings.confounding, *findings.notes],
     }
+
+
+def _model(study: Study) -> dict[str, Any]:
     return {
-        name: pd.concat(filled, ignore_index=True)
-        if (filled := [table for table in tables if len(table)])
-        else pd.DataFrame(columns=HEADINGS[name])
-        for name, tables in parts.items()
+        "Predictor": study.predictor and study.predictor.column,
+        "Classes": list(study.classes) or None,
+        "Covariates": list(study.covariates),
     }
 
 
-def write_tables(
-    folder: Path,
-    tables: Mapping[str, pd.DataFrame],
-    analyses: Sequence[Analysis],
-    covariates: list[str],
-) -> None:
-    contrast = next((each.contrast for each in analyses), None)
-    classes = {"Classes": contrast and list(contrast.classes)}
+def _permutations(options: GroupOptions) -> dict[str, int]:
+    return {"Permutations": options.permutations, "Seed": options.seed}
+
+
+def _tables(findings: Findings) -> Files:
+    contrast = findings.study.main_contrast
     embeddings = {
-        each.result_set.name: {
-            "Method": each.embedding.method,
-            "Silhouette": each.embedding.silhouette,
-        }
-        for each in analyses
-        if each.embedding
+        each.result_set.name: {"Method": found.method, "Silhouette": found.silhouette}
+        for each in findings.analyses
+        if (found := each.embedding)
     }
     metadata: dict[str, dict[str, Any]] = {
-        "statistics": classes | {"Covariates": covariates},
-        "connectivity": classes,
+        "connectivity": {"Classes": contrast and list(contrast.classes)},
         "embedding": {"Embeddings": embeddings},
     }
-    for name, table in tables.items():
-        write_table(folder / f"{name}.tsv", table, metadata.get(name))
+    metadata |= dict.fromkeys(["statistics", "rates", "voxelwise"], _model(findings.study))
+    for name, table in findings.tables.items():
+        meanings = findings.wide_dictionary if name == "wide" else dictionary(name, table)
+        yield from _table(name, table, meanings | metadata.get(name, {}))
+    yield "wide.csv", lambda path: write_bytes(path, as_csv(findings.tables["wide"]))
 
 
-def write_maps(folder: Path, analyses: Sequence[Analysis]) -> None:
-    """Maps of an earlier run go, since they would pass for results of this one."""
-    outdated = set(folder.glob(f"{MNI}_desc-*_group-*_statmap.nii.gz"))
-    for each in analyses:
+def _table(name: str, table: pd.DataFrame, metadata: Mapping[str, Any]) -> Files:
+    yield (
+        f"{name}.json",
+        partial(write_json, content={**metadata, "BraingradeVersion": __version__}),
+    )
+    yield f"{name}.tsv", lambda path: write_bytes(path, as_tsv(table))
+
+
+def _figures(figures: Sequence[Figure]) -> Files:
+    for figure in figures:
+        name, meanings = f"{FIGURES}/{figure.name}", dictionary(figure.kind, figure.table)
+        yield from _table(name, figure.table, meanings | {"Caption": figure.caption})
+        yield f"{name}.svg", partial(write_bytes, content=figure.svg)
+        yield f"{name}.png", partial(write_bytes, content=figure.png)
+
+
+def _maps(findings: Findings) -> Files:
+    for each in findings.analyses:
+        start = f"{MNI}_desc-{each.result_set.name}"
+        model = {"ModelSha256": each.result_set.version.sha256}
         for group, values in each.maps.items():
-            path = folder / f"{MNI}_desc-{each.result_set.name}_group-{group}_statmap.nii.gz"
-            metadata = {
-                "Description": f"{maps.title(group, each.contrast)}. {MAP_MEANING}",
-                "ModelSha256": each.result_set.version.sha256,
-            }
-            write_image(path, torch.from_numpy(values), metadata)
-            outdated.discard(path)
-    for path in outdated:
-        sidecar(path).unlink(missing_ok=True)
-        path.unlink(missing_ok=True)
+            meaning = {"Description": f"{maps.title(group, each.contrast)}. {MAP_MEANING}"}
+            yield from _map(f"{start}_group-{group}", values, meaning | model)
+        tested = model | _model(findings.study) | _permutations(findings.options)
+        for test in each.voxel_tests:
+            label = _label(test.hypothesis, findings.study.classes)
+            for statistic, blocks in (("t", test.t), ("p", test.p)):
+                meaning = {"Description": f"{test.hypothesis.name}. {STATISTICS[statistic]}"}
+                name = f"{start}_contrast-{label}_stat-{statistic}"
+                yield from _map(name, blocks, meaning | tested)
+
+
+def _map(start: str, values: maps.Map, metadata: Mapping[str, Any]) -> Files:
+    def write(path: Path) -> None:
+        whole = voxelwise.on_working_grid(values) if values.shape == voxelwise.BLOCKS else values
+        write_image(path, torch.from_numpy(whole), metadata)
+
+    yield (name := f"{start}_statmap.nii.gz"), write
+    yield sidecar(Path(name)).name, None
+
+
+def _label(hypothesis: Hypothesis, classes: Sequence[str]) -> str:
+    """Classes whose names cannot stand in a file's name go by their place."""
+    if not hypothesis.classes:
+        return hypothesis.name
+    are_plain = all(re.fullmatch(r"[A-Za-z0-9]{1,20}", name) for name in classes)
+    names = (n if are_plain else f"class{classes.index(n) + 1}" for n in hypothesis.classes[::-1])
+    return "vs".join(names)

@@ -1,35 +1,36 @@
 """The charts of the group report."""
 
-from collections.abc import Sequence
-
 import numpy as np
-from sklearn.metrics import roc_curve
+import pandas as pd
+from numpy.typing import ArrayLike
 
 from braingrade.cohort.calibration import Floats
-from braingrade.group.accuracy import Accuracy
+from braingrade.group.analyses.accuracy import Accuracy, roc_table
 from braingrade.group.analysis import Analysis
+from braingrade.group.design.study import Study
+from braingrade.group.figures.figure import class_colours
+from braingrade.group.measures import MEASURES
+from braingrade.group.result_sets import ResultSet
 from braingrade.methods.bundles import MODEL
-from braingrade.reports.charts import BLACK, BLUE, GREY, ORANGE, Chart, Trace
+from braingrade.reports.charts import BLACK, BLUE, GREY, Chart, Trace
+from braingrade.reports.numbers import number
 
 DIAGONAL = Trace("dashed", [0, 1], [0, 1], "#c8ccd2")
 PEOPLE_PER_BIN, MAX_BINS = 15, 10
-TITLES = {
-    "probability": "Probability",
-    "mean_grade": "Mean grade",
-    "hippocampal_grade": "Hippocampal grade",
-    "hippocampal_mm3": "Both hippocampi, mm³",
-}
+GRADES = ("mean_grade", "hippocampal_grade")
 
 
 def accuracy_charts(scored: Accuracy) -> list[Chart]:
-    curves = []
-    for predictor, values in scored.probabilities.items():
-        sample = scored.sample[known := ~np.isnan(values)]
-        if all(sample.people_per_class()):
-            x, y, _ = roc_curve(
-                sample.is_patient, values[known], sample_weight=sample.person_weights()
-            )
-            curves.append(Trace("line", x, y, BLUE if predictor == MODEL else GREY, predictor))
+    curves = [
+        Trace(
+            "line",
+            own["false_positive_rate"],
+            own["sensitivity"],
+            BLUE if name == MODEL else GREY,
+            name,
+        )
+        for name, own in roc_table(scored).groupby("predictor", sort=False)
+    ]
     x, y = calibration_curve(scored)
     reliability = [DIAGONAL, Trace("line", x, y), Trace("points", x, y)]
     share = f"Share of {scored.contrast.classes[1]}"
@@ -52,43 +53,57 @@ def calibration_curve(scored: Accuracy) -> tuple[Floats, Floats]:
     return np.array(x), np.array(y)
 
 
-def pattern_charts(analysis: Analysis) -> list[Chart]:
+def pattern_charts(analysis: Analysis, study: Study) -> list[Chart]:
     result_set, charts = analysis.result_set, []
     if embedding := analysis.embedding:
         table, score = embedding.table, embedding.silhouette
         title = f"{embedding.method} of the grades"
         if score is not None:
             title += f", silhouette {score:.2f}"
-        points = _by_class(analysis, table["source"], table["component_1"], table["component_2"])
+        points = _by_class(study, table["label"], table["component_1"], table["component_2"])
         charts.append(Chart(title, "First component", "Second component", points))
     ages = np.array([scan.age for scan in result_set.scans], float)
-    for name, values in result_set.summaries().items():
-        if name != "probability" and np.isfinite(ages + values).any():
-            points = _by_class(analysis, [scan.source for scan in result_set.scans], ages, values)
-            charts.append(Chart(f"{TITLES[name]} against age", "Age", TITLES[name], points))
-    for name, rows in analysis.changes.groupby("measure") if len(analysis.changes) else []:
-        title = f"{TITLES[name]}: change per year (median {rows['change_per_year'].median():+.3g})"
-        points = [Trace("points", rows["years"], rows["change_per_year"], BLACK)]
-        charts.append(Chart(title, "Years followed", "Change per year", points))
+    for title, values in _summaries(result_set).items():
+        if shown := int(np.isfinite(ages + values).sum()):
+            count = f" ({shown} of {len(ages)} scans)" if shown < len(ages) else ""
+            points = _by_class(study, study.classes_of(result_set), ages, values)
+            charts.append(Chart(f"{title} against age{count}", "Age", title, points))
+    return charts + _change_charts(analysis.changes)
+
+
+def _summaries(result_set: ResultSet) -> dict[str, Floats]:
+    measures = result_set.measures
+    found = {MEASURES[name].title: measures[name][:, 0] for name in GRADES if name in measures}
+    if "composite_mm3" in measures:
+        part = MEASURES["composite_mm3"].names.index("Hippocampus")
+        found["Both hippocampi, mm³"] = measures["composite_mm3"][:, part]
+    return found
+
+
+def _change_charts(changes: pd.DataFrame) -> list[Chart]:
+    charts = []
+    for name in (*GRADES, "probability", "hippocampal_mm3") if len(changes) else ():
+        if len(rows := changes[changes["measure"] == name]):
+            is_volume = name not in MEASURES
+            values = rows["percent_per_year" if is_volume else "change_per_year"]
+            unit = "Change in % a year" if is_volume else "Change per year"
+            subject = "Both hippocampi" if is_volume else MEASURES[name].title
+            title = f"{subject}: {unit.lower()} (median {number(values.median(), '+.3g')})"
+            points = [Trace("points", rows["years"], values, BLACK)]
+            charts.append(Chart(title, "Years followed", unit, points))
     return charts
 
 
-def _by_class(analysis: Analysis, sources: Sequence[str], x: Floats, y: Floats) -> list[Trace]:
-    contrast, result_set = analysis.contrast, analysis.result_set
-    if contrast is None:
+def _by_class(study: Study, classes: ArrayLike, x: ArrayLike, y: ArrayLike) -> list[Trace]:
+    x, y = np.asarray(x), np.asarray(y)
+    if not study.classes:
         return [Trace("points", x, y, BLACK)]
-    labelled = result_set.labelled(contrast.labels)[0].scans
-    classes = {scan.source: int(contrast.labels[scan].is_patient) for scan in labelled}
-    group = np.array([classes.get(source, 2) for source in sources])
-    styles = [
-        (2, GREY, "not compared"),
-        (0, BLUE, contrast.classes[0]),
-        (1, ORANGE, contrast.classes[1]),
+    labels, drawn = pd.Series(np.asarray(classes, object)), np.isfinite(x + y)
+    styles = [(labels.isna(), GREY, "not compared")] + [
+        (labels == name, colour, name) for name, colour in class_colours(study.classes).items()
     ]
     return [
-        Trace(
-            "points", np.asarray(x)[group == number], np.asarray(y)[group == number], colour, name
-        )
-        for number, colour, name in styles
-        if number in group
+        Trace("points", x[rows], y[rows], colour, name)
+        for rows, colour, name in styles
+        if drawn[rows].any()
     ]

@@ -1,66 +1,75 @@
 """The page of the whole group."""
 
-from collections.abc import Mapping, Sequence
+import base64
+from collections.abc import Sequence
 from typing import Any
 from urllib.parse import quote
 
 import numpy as np
 import pandas as pd
 
-from braingrade.group import maps
-from braingrade.group.accuracy import Accuracy
+from braingrade.group.analyses import maps
+from braingrade.group.analyses.accuracy import Accuracy
+from braingrade.group.analyses.changes import followed_measures
+from braingrade.group.analyses.connectivity import top_pairs
 from braingrade.group.analysis import Analysis
+from braingrade.group.design.study import Study
+from braingrade.group.figures.effects import adjustment
+from braingrade.group.findings import Findings
+from braingrade.group.page import group_tables
 from braingrade.group.page.group_charts import accuracy_charts, pattern_charts
 from braingrade.group.results import ScanResult
-from braingrade.group.statistics import top_pairs
 from braingrade.imaging.intensity import WHITE
 from braingrade.imaging.template import template, template_brain
 from braingrade.methods.registry import METHODS
 from braingrade.reports import pictures, slices
 from braingrade.reports.rendering import interval, render
 
-TOP_STRUCTURES = 10
 
-
-def group_page(
-    results: Sequence[ScanResult],
-    analyses: Sequence[Analysis],
-    tables: Mapping[str, pd.DataFrame],
-    covariates: list[str],
-    notes: list[str],
-) -> bytes:
-    pairs = tables["similarity"].groupby(
+def group_page(results: Sequence[ScanResult], findings: Findings) -> bytes:
+    study = findings.study
+    pairs = findings.tables["similarity"].groupby(
         ["model", "model_sha256", "other_model", "other_model_sha256"]
     )
-    similarity = pairs["cosine"].agg(["count", "median", "min"]).reset_index()
     return render(
         "group.html",
-        sections=[_section(each) for each in analyses],
-        scans=_scans(results, analyses, tables["qc"]),
-        similarity=similarity,
-        covariates=covariates,
-        notes=notes,
+        findings=findings,
+        study=study,
+        adjustment=adjustment(study),
+        sample=group_tables.sample(findings.tables["sample"]),
+        figures=[(each, base64.b64encode(each.svg).decode()) for each in findings.figures],
+        sections=[_section(each, study) for each in findings.analyses],
+        scans=_scans(results, findings),
+        similarity=pairs["cosine"].agg(["count", "median", "min"]).reset_index(),
     )
 
 
-def _scans(
-    results: Sequence[ScanResult], analyses: Sequence[Analysis], qc: pd.DataFrame
-) -> pd.DataFrame:
+def _scans(results: Sequence[ScanResult], findings: Findings) -> pd.DataFrame:
+    qc, study = findings.tables["qc"], findings.study
+    up = "../../" if findings.options.analysis else "../"
     table = qc.assign(
         scan=pd.Series([result.scan.stem for result in results]),
-        link=pd.Series([f"../{quote(result.files.report.name)}" for result in results]),
-        age=pd.Series([result.scan.age for result in results], dtype=float),
+        link=pd.Series([up + quote(result.files.report.name) for result in results]),
+        score=pd.Series([result.quality_score for result in results]),
         verdict=qc["status"] + np.where(qc["excluded"] == "true", ", excluded", ""),
-    )
-    for result_set in (each.result_set for each in analyses if each.result_set.models):
-        own = zip(result_set.scans, result_set.models, strict=True)
-        values = {scan.source: model.row["probability"] for scan, model in own}
+    ).join(study.table[["person", "age", "site"]].assign(diagnosis=_diagnoses(study)), on="source")
+    for result_set in (each.result_set for each in findings.analyses if each.result_set.models):
+        own = zip(result_set.sources, result_set.models, strict=True)
+        values = {source: model.row["probability"] for source, model in own}
         table[f"probability {result_set.name}"] = table["source"].map(values)
     return table
 
 
-def _section(analysis: Analysis) -> dict[str, Any]:
-    result_set, tested = analysis.result_set, analysis.statistics
+def _diagnoses(study: Study) -> "pd.Series[Any]":
+    """Each scan's class or number. One in no class shows what the tables say."""
+    labels = study.table["label"]
+    if study.predictor and not study.classes:
+        return labels
+    return labels.astype(object).where(labels.notna(), study.table["stated"])
+
+
+def _section(analysis: Analysis, study: Study) -> dict[str, Any]:
+    result_set, difference = analysis.result_set, analysis.connectivity
     method = METHODS[result_set.stored.method] if result_set.models else None
     return {
         "analysis": analysis,
@@ -71,17 +80,23 @@ def _section(analysis: Analysis) -> dict[str, Any]:
         "maps": [_map(analysis, group, method.map_limit) for group in analysis.maps]
         if method
         else [],
-        "top": [
-            (measure, int((rows["q"] < 0.05).sum()), len(rows), rows.nsmallest(TOP_STRUCTURES, "p"))
-            for measure, rows in (
-                tested.dropna(subset="p").groupby("measure") if len(tested) else []
-            )
-        ],
-        "connectivity": None
-        if analysis.connectivity is None
-        else _connectivity(analysis.connectivity),
-        "charts": pattern_charts(analysis),
+        "top": group_tables.top_structures(analysis.statistics),
+        "summaries": group_tables.summaries(analysis.statistics),
+        "rates": group_tables.headline_rates(analysis.rates),
+        "unfollowed": _unfollowed(analysis, study),
+        "connectivity": None if difference is None else _connectivity(difference),
+        "charts": pattern_charts(analysis, study),
     }
+
+
+def _unfollowed(analysis: Analysis, study: Study) -> list[str]:
+    """What the model gives, but whose change is not reported since the age enters it."""
+    result_set = analysis.result_set
+    if not study.table["followed"].loc[result_set.sources].any():
+        return []
+    absent = result_set.measures.keys() - followed_measures(result_set).keys()
+    words = {"probability": "probability", "mean_grade": "grades"}
+    return [word for name, word in words.items() if name in absent]
 
 
 def _metrics(scored: Accuracy) -> pd.DataFrame:

@@ -5,15 +5,15 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 from scipy.special import expit
+from sklearn.metrics import roc_curve
 
 from braingrade.cohort.calibration import Floats
 from braingrade.cohort.classes import reverses
-from braingrade.cohort.group_differences import MIN_PEOPLE
 from braingrade.cohort.metrics import metrics_table
 from braingrade.cohort.sample import Sample
 from braingrade.cohort.scorers import age_alone
 from braingrade.cohort.splits import stratified_folds
-from braingrade.group.design import Contrast
+from braingrade.group.design.predictor import MIN_PEOPLE, Contrast
 from braingrade.group.result_sets import ResultSet
 from braingrade.methods.bundles import AGE_ALONE, MODEL
 
@@ -60,3 +60,17 @@ def score(result_set: ResultSet, contrast: Contrast) -> Accuracy | None:
         probabilities,
         metrics.assign(left_out_as_seen=result_set.seen_people(contrast.labels)),
     )
+
+
+def roc_table(scored: Accuracy) -> pd.DataFrame:
+    """The corners of each predictor's curve. Each person counts once."""
+    curves = []
+    for predictor, values in scored.probabilities.items():
+        sample = scored.sample[known := ~np.isnan(values)]
+        if all(sample.people_per_class()):
+            weights = sample.person_weights()
+            x, y, _ = roc_curve(sample.is_patient, values[known], sample_weight=weights)
+            curves.append(
+                pd.DataFrame({"predictor": predictor, "false_positive_rate": x, "sensitivity": y})
+            )
+    return pd.concat(curves)

@@ -1,37 +1,21 @@
-"""For each structure and each pair of structures, how the two groups differ."""
+"""For each pair of structures, how two classes differ."""
 
 import numpy as np
 import pandas as pd
 
 from braingrade.cohort.calibration import Floats
-from braingrade.cohort.group_differences import compare_groups, in_first_class
 from braingrade.cohort.sample import Sample
 from braingrade.group.result_sets import ResultSet
 from braingrade.segmentation.labels import LABELS, NAMES
 
 TOP_PAIRS = 25
-MIN_SHARE_KNOWN = 0.5
-
-
-def structure_statistics(
-    result_set: ResultSet, sample: Sample, covariates: pd.DataFrame
-) -> pd.DataFrame:
-    own = covariates.loc[[scan.source for scan in result_set.scans]]
-    tables = [
-        pd.DataFrame(
-            result_set.names | {"measure": measure, "index": LABELS, "name": NAMES.values()}
-        ).join(compare_groups(_common(values), sample, own))
-        for measure, values in result_set.measures.items()
-    ]
-    return pd.concat(tables) if tables else pd.DataFrame()
 
 
 def connectivity_difference(result_set: ResultSet, sample: Sample) -> Floats | None:
     """The mean edge matrix of patients minus controls. An edge is a difference in % of ICV."""
     if (shares := result_set.measures.get("volume_pct_icc")) is None:
         return None
-    rows = in_first_class(sample)
-    rows = rows[np.isfinite(shares[rows]).all(1)]
+    rows = np.flatnonzero(np.isfinite(shares).all(1))
     if not all(sample[rows].people_per_class()):
         return None
     weights = sample[rows].balanced_weights() * np.where(sample.is_patient[rows], 1, -1)
@@ -50,9 +34,3 @@ def top_pairs(difference: Floats) -> pd.DataFrame:
         "other_name": names[second[order]],
         "edge_difference": difference[first, second][order].round(5),
     })  # fmt: skip
-
-
-def _common(values: Floats) -> Floats:
-    """Set to NaN the structures that few scans have, which lie at the edge of the coverage."""
-    known = np.isfinite(values)
-    return np.where(known.sum(0) >= MIN_SHARE_KNOWN * known.any(1).sum(), values, np.nan)

@@ -1,0 +1,1 @@
+"""The analyses of one version of a model or segmenter."""

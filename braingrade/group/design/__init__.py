@@ -1,0 +1,1 @@
+"""Who is compared with whom, when they were scanned, and what is adjusted for."""

@@ -1,0 +1,1 @@
+"""Statistical models of plain arrays. They know nothing of scans."""

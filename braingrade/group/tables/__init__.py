@@ -1,0 +1,1 @@
+"""The wide table, and the text and dictionary of every table."""
