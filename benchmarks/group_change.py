@@ -46,20 +46,21 @@ def followed_dataset(data: Path, root: Path) -> pd.DataFrame:
     return table
 
 
-def hippocampal(path: Path) -> pd.DataFrame:
-    return pd.read_csv(path, sep="\t").query("name == 'Hippocampus'")
-
-
 if __name__ == "__main__":
     data, work = folders(__doc__)
     root, out = work / "followed", work / "followed/derivatives"
     truths = followed_dataset(data, root)
-    participant(root, out, "--preprocess-only", "--nprocs", 1)
-    options = "--label-column", "kind", "--classes", RESCANNED, PLANTED, "--covariates"
-    timed(BRAINGRADE, root, out, "group", *options)
-    changes = hippocampal(out / "group/changes.tsv").set_index("participant_id")
-    found = truths[["kind", "true_percent"]].join(changes[["percent_per_year", "percent_se"]])
-    print(found.to_string())
-    print(found.groupby("kind")[["true_percent", "percent_per_year"]].mean().to_string())
-    shown = ["contrast", "rate", "ci_low", "ci_high", "p"]
-    print(hippocampal(out / "group/rates.tsv")[shown].round(3).to_string(index=False))
+    participant(root, out, "--preprocess-only")
+    # Apart, since the planted visits lack a rescan's noise, and would narrow its intervals.
+    for kind, own in truths.groupby("kind"):
+        options = "--analysis", kind, "--participant-label", *own.index, "--covariates"
+        timed(BRAINGRADE, root, out, "group", *options)
+        changes = pd.read_csv(out / "group" / kind / "changes.tsv", sep="\t")
+        changes = changes[changes["name"] == "Hippocampus"].set_index("participant_id")
+        print(own[["true_percent"]].join(changes[["percent_per_year", "percent_se"]]).to_string())
+        rates = pd.read_csv(out / "group" / kind / "rates.tsv", sep="\t")
+        shown = rates.set_index("name").loc[
+            ["Hippocampus", "Brain"], ["rate", "ci_low", "ci_high", "p"]
+        ]
+        print(shown.round(3).to_string())
+        print(f"{(rates['q'] < 0.05).sum()} of {rates['q'].count()} volumes change at q < 0.05\n")

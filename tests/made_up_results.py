@@ -42,8 +42,11 @@ class Results:
         description = {"GeneratedBy": [{"Name": "braingrade"}]}
         (out / "dataset_description.json").write_text(json.dumps(description))
 
-    def add(self, stem, volumes, *models, status="pass", reasons=(), dataset="Simulated"):
-        """Each model is a predictions row, with ``grades`` and the ``level`` of its map."""
+    def add(self, stem, volumes, *models, status="pass", reasons=(), dataset="Simulated", **more):
+        """Each model is a predictions row, with ``grades`` and the ``level`` of its map.
+
+        ``more`` may give the ``recipe`` of preprocessing, and ``measures`` of quality.
+        """
         folder = self.out.joinpath(*stem.split("_")[:2], "anat")
         folder.mkdir(parents=True, exist_ok=True)
         source = (folder / f"{stem}_T1w.nii.gz").relative_to(self.out).as_posix()
@@ -55,11 +58,17 @@ class Results:
             else:
                 content.to_csv(path, sep="\t", index=False, na_rep="n/a")
 
-        write("qc.json", {"Status": status, "Reasons": list(reasons), "Source": source})
+        verdict = {"Status": status, "Reasons": list(reasons), "Source": source}
+        write("qc.json", verdict | more.get("measures", {}))
         common = {"model": "m", "model_sha256": SHA, "in_training": "unknown", "qc": status}
-        common |= {"probability": np.nan, "age": self.ages.get(stem.split("_")[0])}
+        common |= {
+            "probability": np.nan,
+            "classifier": None,
+            "age": self.ages.get(stem.split("_")[0]),
+        }
         rows = pd.DataFrame([common | model for model in models or [{}]])
-        write("predictions.tsv", rows[[*common]].round(4))
+        if models or status == "fail":
+            write("predictions.tsv", rows[[*common]].round(4))
         if status == "fail":
             return
         names = pd.DataFrame({"index": NAMES.keys(), "name": NAMES.values()})
@@ -70,8 +79,9 @@ class Results:
         )
         write("seg-braincolor_morph.json", VOLUMES)
         write(f"{MNI}_seg-braincolor_dseg.json", SEGMENTATION)
-        write(f"{MNI}_desc-preproc_T1w.json", PREPROCESSING | {"SourceDataset": dataset})
-        for name, model in zip(rows["model"], models, strict=True):
+        origin = {"SourceDataset": dataset, "Preprocessing": more.get("recipe", "fast")}
+        write(f"{MNI}_desc-preproc_T1w.json", PREPROCESSING | origin)
+        for name, model in zip(rows["model"], models, strict=False):
             grades = names.assign(grade=model["grades"], coverage=1)
             write(f"seg-braincolor_desc-{name}_grades.tsv", grades)
             stored = dict(MODEL)

@@ -36,7 +36,7 @@ def volumes(rng, sick):
 
 def group(home, people, *options):
     dataset(home / "in", participants=people.to_csv(sep="\t", index=False))
-    return main([str(home / "in"), str(home / "out"), "group", *options])
+    return main([str(home / "in"), str(home / "out"), "group", "--no-figures", *options])
 
 
 def cohort(count, rng):

@@ -1,27 +1,30 @@
 """Mean maps, in memory that does not grow with the number of scans."""
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import reduce
+from operator import iadd
 from pathlib import Path
 
 import nibabel as nib
 import numpy as np
 from isal import igzip
+from nibabel.spatialimages import HeaderDataError
+from nibabel.wrapstruct import WrapStructError
 from numpy.typing import NDArray
 
 from braingrade.derivatives.integrity import GZIP_DAMAGE
 from braingrade.group.design.predictor import MIN_PEOPLE, Contrast
 from braingrade.group.result_sets import ResultSet
 from braingrade.imaging.geometry import WORKING_GRID
-from braingrade.runtime.errors import DamagedOutputError
 
 Map = NDArray[np.float32]
 EVERYONE, CONTROLS, PATIENTS, DIFFERENCE = "all", "controls", "patients", "difference"
 MIN_SHARE_GRADED = 0.5
 PARTS = 4  # partial sums; fixed, so that rounding does not depend on the number of threads
-PIECE = 181 * 217  # voxels: one axial slice
+SLICE = WORKING_GRID.shape[0] * WORKING_GRID.shape[1]  # voxels
+EMPTY_SLICE = np.full(SLICE, np.nan, np.float32).tobytes()
 logger = logging.getLogger(__name__)
 
 
@@ -44,47 +47,47 @@ def _mean(result_set: ResultSet, threads: int) -> Map:
     weights = 1 / np.bincount(person)[person]
     weighted = list(zip([model.map for model in result_set.models], weights.tolist(), strict=True))
     with ThreadPoolExecutor(threads) as pool:
-        total, graded = reduce(np.add, pool.map(_sums, [weighted[n::PARTS] for n in range(PARTS)]))
+        total, graded = reduce(iadd, pool.map(_sums, [weighted[n::PARTS] for n in range(PARTS)]))
     enough = graded >= MIN_SHARE_GRADED * weights.sum() - 1e-3
     mean = np.divide(total, graded, out=np.full_like(total, np.nan), where=enough)
     return np.asarray(mean.reshape(WORKING_GRID.shape, order="F"))
 
 
 def _sums(weighted: Sequence[tuple[Path, float]]) -> Map:
+    """The weighted sum of the values, and of the weights. A damaged map starts it anew."""
     sums = np.zeros((2, np.prod(WORKING_GRID.shape)), np.float32)
     for path, weight in weighted:
         try:
-            stretches = _graded_stretches(path)
-        except DamagedOutputError:
+            _add(path, np.float32(weight), sums)
+        except (*GZIP_DAMAGE, ValueError, HeaderDataError, WrapStructError):
             logger.warning("%s is damaged, and is left out of the mean maps.", path)
-            continue
-        for start, values, known in stretches:
-            total, graded = sums[:, start : start + len(values)]
-            np.add(total, values if weight == 1 else weight * values, total, where=known)
-            np.add(graded, np.float32(weight), graded, where=known)
+            return _sums([each for each in weighted if each[0] != path])
     return sums
 
 
-def _graded_stretches(path: Path) -> list[tuple[int, Map, NDArray[np.bool_]]]:
-    """The stretches of a map that have values: where each starts, its values, and which are known.
+def _add(path: Path, weight: np.float32, sums: Map) -> None:
+    """Most of a map is NaN, so only the stretch of each slice that has values is added."""
+    for start, values in _slices(path):
+        known = values == values
+        if (first := (flags := known.tobytes()).find(1)) >= 0:
+            own = slice(first, flags.rfind(1) + 1)
+            total, graded = sums[:, start + own.start : start + own.stop]
+            # Times 0, the bits of NaN are those of 0. It is far quicker than a masked sum.
+            zeroed = (values[own].view(np.int32) * known[own]).view(np.float32)
+            total += zeroed if weight == 1 else weight * zeroed
+            graded += known[own] if weight == 1 else weight * known[own]
 
-    Most of a map is NaN. A piece at a time stays in the processor's cache, which halves the time.
-    """
-    stretches = []
-    try:
-        with igzip.open(path) as stream:
-            header = nib.Nifti1Header.from_fileobj(stream, check=False)
-            stream.seek(header.get_data_offset())
-            kind, start = header.get_data_dtype(), 0
-            while len(values := np.frombuffer(stream.read(PIECE * kind.itemsize), kind)):
-                known = values == values
-                if (first := (flags := known.tobytes()).find(1)) >= 0:
-                    own = slice(first, flags.rfind(1) + 1)
-                    stretches.append((start + first, values[own], known[own]))
-                start += len(values)
-    except (*GZIP_DAMAGE, ValueError) as error:
-        raise DamagedOutputError(path) from error
-    return stretches
+
+def _slices(path: Path) -> Iterator[tuple[int, Map]]:
+    """Each with its first voxel's place. A slice stays in the processor's cache, unlike a map."""
+    with igzip.open(path) as stream:
+        header = nib.Nifti1Header.from_fileobj(stream, check=False)
+        stream.seek(header.get_data_offset())
+        kind, start = header.get_data_dtype(), 0
+        while piece := stream.read(SLICE * kind.itemsize):
+            if piece != EMPTY_SLICE:
+                yield start, np.frombuffer(piece, kind).astype(np.float32, copy=False)
+            start += SLICE
 
 
 def title(group: str, contrast: Contrast | None) -> str:

@@ -51,7 +51,7 @@ class VoxelTest:
 def voxel_tests(result_set: ResultSet, study: Study, options: GroupOptions) -> list[VoxelTest]:
     if study.predictor is None or "grade" not in result_set.measures:
         return []
-    rows, values, tested = _read(result_set, study.rows(result_set))
+    rows, values, tested = read_blocks(result_set, study.rows(result_set))
     if not tested.any():
         return []
     logger.info("%s: testing %d blocks by permutation.", result_set.name, tested.sum())
@@ -83,7 +83,7 @@ def on_working_grid(blocks: Map) -> Map:
     return np.pad(blocks, ends, constant_values=np.nan)
 
 
-def _read(
+def read_blocks(
     result_set: ResultSet, rows: pd.DataFrame
 ) -> tuple[pd.DataFrame, Floats, NDArray[np.bool_]]:
     """The rows whose maps can be read, each person's means, and the blocks that all maps have."""

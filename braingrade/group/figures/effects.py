@@ -49,7 +49,9 @@ def effects_figure(analysis: Analysis, study: Study, measure: str) -> Figure | N
             axes.set_title(f"Per SD of {study.predictor.column}" if is_slope else contrast)
         panels[0].set_yticks(range(len(names)), [shorten(n, 50, placeholder="…") for n in names])
         panels[0].invert_yaxis()
-        page.drawing.supxlabel(f"Effect size in residual SDs. {MEASURES[measure].title}", size=7)
+        page.drawing.supxlabel(
+            f"Effect on {MEASURES[measure].stem.split('_')[0]}, in residual SDs", size=7
+        )
         caption = (
             f"The {len(names)} of {tested['name'].nunique()} structures with the smallest p, "
             f"{adjustment(study)}. Lines are 95% intervals. Filled points have q < 0.05."

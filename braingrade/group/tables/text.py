@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from braingrade.derivatives.tables import table_text
 
 MISSING = "n/a"
-CELLS_AT_ONCE = 1_000_000
+CELLS_AT_ONCE = 500_000
 # What a spreadsheet would turn into another number or a date: 007, 1E5, 3-4, MAR1, a long ID.
 _MONTH = "(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]{0,6}"
 ALTERED_BY_SPREADSHEETS = re.compile(
