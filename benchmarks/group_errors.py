@@ -28,6 +28,7 @@ from recipes.arguments import arguments
 TWO, THREE = Predictor("class", {}, ("CN", "AD")), Predictor("class", {}, ("CN", "MCI", "AD"))
 NUMBER = Predictor("mmse", {})
 SITES, DISEASE = {"a": 0.05, "b": 0, "c": -0.05}, -0.1  # in log volume
+SHARE_SICK = {"a": 1 / 3, "b": 1 / 2, "c": 2 / 3}
 Outcome = tuple[str, float, bool]  # the test, its share of p < 0.05, and whether any is found
 
 
@@ -37,9 +38,8 @@ def shuffled(rows: pd.DataFrame, predictor: Predictor, rng: np.random.Generator)
 
 
 def outcomes(name: str, table: pd.DataFrame) -> Iterator[Outcome]:
-    for is_overall, own in table.dropna(subset="p").groupby(
-        table.dropna(subset="p")["contrast"] == OVERALL
-    ):
+    tested = table.dropna(subset="p")
+    for is_overall, own in tested.groupby(tested["contrast"] == OVERALL):
         yield (
             name + (", overall" if is_overall else ""),
             (own["p"] < 0.05).mean(),
@@ -52,6 +52,24 @@ def of_structures(values, rows, covariates, rng) -> Iterator[Outcome]:
         yield from outcomes(
             name, compare(values, predictor, shuffled(rows, predictor, rng), covariates)
         )
+
+
+def of_harmonised(volumes, rows, covariates, rng) -> Iterator[Outcome]:
+    """ComBat keeps the effect of labels that mean nothing, but are confounded with the site."""
+    site, sick = confounded(len(rows), rng)
+    rows = rows.assign(site=site, seen=False, predictor=np.where(sick, "AD", "CN"))
+    logs = harmonise(at_sites(volumes, site, rng), rows, covariates.assign(sick=sick * 1.0))
+    return outcomes("two classes", compare(np.exp(logs), TWO, rows, covariates.assign(site=site)))
+
+
+def confounded(count: int, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
+    site = rng.choice(list(SITES), count)
+    return site, rng.random(count) < [SHARE_SICK[name] for name in site]
+
+
+def at_sites(volumes: np.ndarray, site: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    shifts = {name: rng.normal(mean, 0.02, volumes.shape[1]) for name, mean in SITES.items()}
+    return np.log(volumes) + np.array([shifts[name] for name in site])
 
 
 def of_rates(volumes, rows, covariates, rng) -> Iterator[Outcome]:
@@ -77,13 +95,9 @@ def of_voxels(blocks, rows, covariates, rng) -> Iterator[Outcome]:
 
 
 def after_combat(volumes, rows, covariates, rng) -> pd.Series:
-    """The effects on the hippocampi in percent. Two thirds of site c are patients, and a third of a."""
-    site = rng.choice(list(SITES), len(rows))
-    sick = (
-        rng.random(len(rows)) < pd.Series(site).map({"a": 1 / 3, "b": 1 / 2, "c": 2 / 3}).to_numpy()
-    )
-    shifts = {name: rng.normal(mean, 0.02, len(LABELS)) for name, mean in SITES.items()}
-    logs = np.log(volumes) + [shifts[name] for name in site]
+    """The effects on the hippocampi in percent. Site c has twice the patients of site a."""
+    site, sick = confounded(len(rows), rng)
+    logs = at_sites(volumes, site, rng)
     logs += DISEASE * np.outer(sick, own := np.isin(LABELS, HIPPOCAMPI))
     kept, found = covariates.assign(sick=sick * 1.0), {}
     after = harmonise(logs, rows.assign(site=site, seen=False), kept)
@@ -132,6 +146,7 @@ if __name__ == "__main__":
     checks = {
         "volumes": (of_structures, volumes),
         "grades": (of_structures, grading.measures["grade"][rows["row"]]),
+        "volumes after ComBat": (of_harmonised, volumes),
         "simulated visits": (of_rates, volumes),
         "maps": (of_voxels, voxelwise.read_blocks(grading, rows)[1]),
     }

@@ -68,8 +68,8 @@ def test_three_classes_get_an_overall_test_and_every_pair(folder, column):
     for first, second in combinations(CLASSES, 2):
         fit = smf.ols(f"{column} ~ C(predictor, Treatment('{first}')) + {COVARIATES}", people).fit()
         [term] = [name for name in fit.params.index if name.endswith(f"[T.{second}]")]
-        expected = [fit.params[term], *fit.conf_int().loc[term], fit.tvalues[term], fit.pvalues[term],
-                    fit.params[term] / fit.mse_resid**0.5,
+        expected = [fit.params[term], *fit.conf_int().loc[term], fit.tvalues[term],
+                    fit.pvalues[term], fit.params[term] / fit.mse_resid**0.5,
                     people[column][people["predictor"] == first].mean()]  # fmt: skip
         names = ["difference", "ci_low", "ci_high", "t", "p", "effect_size", "mean_controls"]
         row = found.loc[f"{second} against {first}", names]

@@ -19,8 +19,10 @@ from braingrade.methods.protocol import WITHOUT_AGE
 IMAGE_ONLY_METHODS = ("grading", "patchnet")
 ENOUGH_DF = 10
 VISIT = ["person", "years_from_baseline"]
-COLUMNS: list[str] = ["participant_id", "scans", "years", "change_per_year", "change_se", "percent_per_year",
-           "percent_se", "df"]  # fmt: skip
+COLUMNS: list[str] = [
+    "participant_id", "scans", "years", "change_per_year", "change_se", "percent_per_year",
+    "percent_se", "df",
+]  # fmt: skip
 
 
 @dataclass(frozen=True)

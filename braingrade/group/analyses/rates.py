@@ -20,8 +20,9 @@ from braingrade.group.result_sets import ResultSet
 
 EVERYONE = "everyone"
 RATE, DIFFERENCE = "rate", "difference"
-COLUMNS: list[str] = ["test", "contrast", "people", "visits", "rate", "ci_low", "ci_high", "t", "f", "df",
-           "p", "q"]  # fmt: skip
+COLUMNS: list[str] = [
+    "test", "contrast", "people", "visits", "rate", "ci_low", "ci_high", "t", "f", "df", "p", "q",
+]  # fmt: skip
 
 
 @dataclass(frozen=True)

@@ -23,8 +23,10 @@ from braingrade.group.measures import MEASURES
 from braingrade.group.result_sets import ResultSet
 
 MIN_SHARE_KNOWN = 0.5
-COLUMNS: list[str] = ["controls", "patients", "mean_controls", "mean_patients", "difference", "ci_low",
-           "ci_high", "effect_size", "t", "p", "q", "contrast", "people", "f", "df"]  # fmt: skip
+COLUMNS: list[str] = [
+    "controls", "patients", "mean_controls", "mean_patients", "difference", "ci_low", "ci_high",
+    "effect_size", "t", "p", "q", "contrast", "people", "f", "df",
+]  # fmt: skip
 
 
 @dataclass(frozen=True)
@@ -134,9 +136,9 @@ def _tests(y: Floats, people: People) -> Iterator[dict[str, Any]]:
     for hypothesis, weights in people.hypotheses:
         row = _groups(y, people, hypothesis) | {"contrast": hypothesis.name, "people": len(y)}
         if fit and weights is not None and noise > 1e-9 * np.abs(y).max():
-            row |= Estimates(fit.params, fit.cov_params(), people.df).test(weights)
+            tested = Estimates(fit.params, fit.cov_params(), people.df).test(weights)
             step = 1 if hypothesis.classes else people.labels.std(ddof=1)
-            row["effect_size"] = row.get("estimate", np.nan) * step / noise
+            row |= tested | {"effect_size": tested.get("estimate", np.nan) * step / noise}
         yield row
 
 

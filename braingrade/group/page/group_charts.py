@@ -59,7 +59,7 @@ def pattern_charts(analysis: Analysis, study: Study) -> list[Chart]:
         table, score = embedding.table, embedding.silhouette
         title = f"{embedding.method} of the grades"
         if score is not None:
-            title += f", silhouette {score:.2f}"
+            title += f", silhouette {number(score)}"
         points = _by_class(study, table["label"], table["component_1"], table["component_2"])
         charts.append(Chart(title, "First component", "Second component", points))
     ages = np.array([scan.age for scan in result_set.scans], float)
