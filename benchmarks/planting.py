@@ -1,22 +1,48 @@
-"""IXI's real heads, half of them with simulated atrophy of the left hippocampus."""
+"""Simulated atrophy of the left hippocampus, in real heads."""
 
+from dataclasses import replace
 from pathlib import Path
 
 import nibabel as nib
 import numpy as np
 import torch
+from scipy import fft, ndimage
 
 from benchmarks.common import anat, new_dataset, people
 from braingrade.imaging.filters import gaussian
-from braingrade.imaging.geometry import grid_points
+from braingrade.imaging.geometry import bounding_box, grid_points
+from braingrade.imaging.preprocessing import Preprocessed
 from braingrade.imaging.reading import read_image
 from braingrade.imaging.resampling import sample
 from recipes.segmenter.sources import reference_labels
 
 PLANTED, SHRINK_MM = 48, 1.0
+MARGIN_MM = 24  # around the structure; the warp has faded by then
+
+
+def shrunken(scan: Preprocessed, structure: torch.Tensor, loss: float) -> Preprocessed:
+    """The structure loses this share of each coronal section, so that a slab stays a slab.
+
+    The warp solves Poisson's equation: all other tissue moves, but keeps its volume.
+    """
+    box = bounding_box(structure, MARGIN_MM)
+    mask, in_plane = structure[box].double().numpy(), (0, 2)
+    x, z = (2 * np.cos(np.arange(1, n + 1) * np.pi / (n + 1)) - 2 for n in mask.shape[::2])
+    spectrum = fft.dstn(mask, 1, axes=in_plane) / (x[:, None, None] + z)
+    potential = fft.idstn(spectrum, 1, axes=in_plane)
+    source = np.indices(mask.shape).astype(float)
+    source[::2] += 2 * ((1 - loss) ** -0.5 - 1) * np.stack(np.gradient(potential, axis=in_plane))
+    values, seen = (
+        torch.from_numpy(ndimage.map_coordinates(each[box].float().numpy(), source, order=1))
+        for each in (scan.image, scan.coverage)
+    )
+    image = scan.image.clone()
+    image[box] = (values / seen).where(scan.coverage[box] & (seen > 0.1), image[box])
+    return replace(scan, image=image)
 
 
 def planted_dataset(data: Path, work: Path) -> Path:
+    """IXI, with the atrophy in half of its people."""
     cohort, rng = people(data / "ixi").sort_values("age"), np.random.default_rng(0)
     cohort["diagnosis"] = np.resize(["CN", "AD", "AD", "CN"], len(cohort))
     root = new_dataset(work / "planted", cohort)

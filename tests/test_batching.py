@@ -1,4 +1,4 @@
-"""The real networks, when memory runs out and their batches are split."""
+"""The real networks, when memory runs out."""
 
 import contextlib
 import copy
@@ -16,10 +16,12 @@ from braingrade.methods.patchnet.patch_selection.explainer import Explainer
 from braingrade.methods.patchnet.patch_selection.resnet import ResNet
 from braingrade.methods.patchnet.settings import PatchNetSettings
 from braingrade.runtime.devices import Batching
+from braingrade.runtime.errors import SettingsError
+from braingrade.runtime.optimisers import WholeBatches
 from tests.precision import computing_in
 from tests.test_grading import scan_of
 
-# Each network that is trained through Batching, and the shape of one example.
+# Each network that is trained in whole batches, and the shape of one example.
 NETWORKS = {
     "unet": (lambda: UNet(2), (1, 16, 16, 16)),
     "resnet": (lambda: ResNet("resnet10", 2), (24, 24, 24)),
@@ -74,44 +76,29 @@ def test_shapley_values_are_the_same_with_little_memory():
         torch.testing.assert_close(explainer.explain(view).values, whole, atol=1e-6, rtol=0)
 
 
-def gradient(network):
-    return torch.cat([parameter.grad.flatten() for parameter in network.parameters()])
+@pytest.mark.parametrize(("build", "shape"), NETWORKS.values(), ids=NETWORKS)
+def test_after_running_out_of_memory_a_step_is_the_same_with_its_batch_statistics(build, shape):
+    network, x, attempts = build().train(), torch.randn(10, *shape), []
+    plain = copy.deepcopy(network)
 
+    def loss():
+        attempts.append(network(x).square().mean())
+        if len(attempts) == 1:
+            attempts[0].backward()  # the worst case: statistics and gradients are both touched
+            raise torch.OutOfMemoryError
+        return attempts[-1]
 
-def plain_gradient(network, x):
-    network = copy.deepcopy(network)
     with computing_in(torch.float32):
-        network(x).square().mean().backward()
-    return gradient(network)
+        plain(x).square().mean().backward()
+        WholeBatches(network).backward(loss)
+    torch.testing.assert_close(network.state_dict(), plain.state_dict())
+    torch.testing.assert_close(*([p.grad for p in each.parameters()] for each in (network, plain)))
 
 
-def split_gradient(network, x):
-    """Ten examples where four fit, after a step that left its own gradients."""
-    network, batching = copy.deepcopy(network), Batching(16)
-    network(x[:2]).sum().backward()
-    with memory_for(x[:4].numel()):
-        batching.backward(network, lambda part: network(x[part]).square().mean(), len(x))
-    assert batching.size == 4
-    return gradient(network)
-
-
-def relative_error(found, expected):
-    return float((found - expected).norm() / expected.norm())
-
-
-@pytest.mark.parametrize(("build", "shape"), NETWORKS.values(), ids=NETWORKS)
-def test_with_fixed_statistics_a_split_batch_has_the_gradient_of_the_whole(build, shape):
-    network, x = build().eval(), torch.randn(10, *shape)
-    assert relative_error(split_gradient(network, x), plain_gradient(network, x)) < 1e-3
-
-
-@pytest.mark.parametrize(("build", "shape"), NETWORKS.values(), ids=NETWORKS)
-def test_in_training_each_part_is_normalised_alone_and_weighted_by_its_size(build, shape):
-    """Batch normalisation makes this another gradient than that of the whole batch."""
-    network, x = build().train(), torch.randn(10, *shape)
-    by_part = sum(plain_gradient(network, part) * len(part) / 10 for part in x.split(4))
-    split = split_gradient(network, x)
-    assert relative_error(split, by_part) < 1e-3 < relative_error(split, plain_gradient(network, x))
+def test_a_training_batch_that_cannot_fit_is_refused_and_not_split():
+    network, x = PatchNet(4, 27, 8, 2), torch.randn(10, 4, 27)
+    with pytest.raises(SettingsError, match="Lower batch_size"), memory_for(x[:5].numel()):
+        WholeBatches(network).backward(lambda: network(x).sum())
 
 
 def test_the_error_is_raised_when_not_even_one_example_fits():

@@ -9,6 +9,7 @@ from sklearn.metrics import balanced_accuracy_score, roc_auc_score
 
 from benchmarks.plain_unet import plain_forward
 from braingrade.cohort.sample import Sample
+from braingrade.cohort.splits import people_by_class
 from braingrade.imaging.geometry import HALF_GRID, WORKING_GRID
 from braingrade.methods.grading.graph_classifier.classifier_training import fit_classifier
 from braingrade.methods.grading.graph_classifier.graph import GraphBuilder, Measures
@@ -16,12 +17,11 @@ from braingrade.methods.grading.settings import ClassifierKind, GradingSettings
 from braingrade.methods.grading.unets import ensemble
 from braingrade.methods.grading.unets.patches import PatchGrid
 from braingrade.methods.grading.unets.separate import SeparateEnsemble
-from braingrade.methods.grading.unets.separate_training import mixup, train_unet
+from braingrade.methods.grading.unets.separate_training import accuracies, mixup, train_unet
 from braingrade.methods.grading.unets.shared import SharedEnsemble
 from braingrade.methods.grading.unets.shared_training import train_shared
 from braingrade.methods.grading.unets.unet import UNet, learned_state
 from braingrade.methods.inputs.coarse import CoarseInput, coarse_input
-from braingrade.methods.inputs.deviations import Deviations
 from braingrade.runtime.optimisers import train_until_stale
 from braingrade.segmentation.labels import LABELS
 from tests.precision import computing_in
@@ -34,6 +34,10 @@ def scan_of(image):
     return CoarseInput(
         image, torch.ones(image.shape, dtype=torch.uint8), torch.zeros(1), torch.zeros(133)
     )
+
+
+def one_scan_each(is_patient):
+    return Sample(np.arange(len(is_patient)), is_patient, np.full(len(is_patient), 70.0))
 
 
 def test_the_grid_is_the_papers():
@@ -69,7 +73,8 @@ def test_each_location_starts_from_an_adjacent_one_that_is_already_trained():
 
 def test_alpha_is_balanced_accuracy():
     grades, truth = torch.randn(40, generator=torch.manual_seed(0)), torch.arange(40) < 10
-    assert ensemble.sign_accuracy(grades, truth) == pytest.approx(
+    classes = people_by_class(one_scan_each(truth.numpy()))
+    assert ensemble.sign_accuracy(grades, classes) == pytest.approx(
         balanced_accuracy_score(truth, grades > 0)
     )
 
@@ -96,7 +101,7 @@ def test_batched_members_match_a_plain_loop_in_either_precision(networks, dtype,
 
 def test_mixup_blends_images_and_targets_alike():
     scans = [scan_of(torch.full(HALF_GRID.shape, value)) for value in (0.2, 0.8)]
-    groups, rng = (np.array([0]), np.array([1])), np.random.default_rng(0)
+    groups, rng = ([np.array([0])], [np.array([1])]), np.random.default_rng(0)
     drawn = torch.stack([mixup(scans, groups, PatchGrid().boxes[:1], rng) for _ in range(200)])
     image, target = drawn[:, :, 5, 5, 5].T
     np.testing.assert_allclose(image, 0.5 + 0.3 * target, atol=1e-5)
@@ -107,13 +112,12 @@ def test_mixup_blends_images_and_targets_alike():
 def test_a_unet_learns_to_grade_unseen_patches():
     torch.manual_seed(0)
     scans = [scan_of(torch.rand(18, 18, 18) + 1.0 * (i % 2)) for i in range(20)]
-    rows, network = np.arange(20), UNet(4)
+    rows, network = np.arange(20)[:, None], UNet(4)
     split = (rows[:16:2], rows[1:16:2]), (rows[16::2], rows[17::2])
     settings = GradingSettings(epochs=40, batch_size=16, learning_rate=0.01, patience=40)
-    alpha = train_unet(
-        network, scans, split, [(slice(1, 17),) * 3], settings, np.random.default_rng(0)
-    )
-    assert alpha.tolist() == [1]
+    boxes = [(slice(1, 17),) * 3]
+    train_unet(network, scans, split, boxes, settings, np.random.default_rng(0))
+    assert accuracies(network, scans, split[1], boxes, batch=3).tolist() == [1]
     control, patient = network(
         torch.rand(2, 1, 16, 16, 16) + torch.tensor([0, 1.0]).view(2, 1, 1, 1, 1)
     )
@@ -141,32 +145,44 @@ def test_nothing_outside_the_coverage_reaches_the_model():
     assert whole.volumes[LABELS.index(51)] == (labels[:, 100:110] == 51).sum()
 
 
-def test_leaving_scans_out_of_the_contrast_equals_refitting_without_them():
-    tissues = torch.rand(20, 5, 6, 6, 6, generator=torch.manual_seed(0))
-    is_patient = np.arange(20) % 2 == 1
-    tissues[is_patient] += 0.05
-    layer = Deviations(torch.ones(6, 6, 6, dtype=torch.bool))
-    contrast = layer.fit(tissues.__getitem__, is_patient)
-    z = torch.stack([layer.z_scores(each) for each in tissues])
-    expected = contrast.weight(z[5::2].mean(0) - z[2::2].mean(0))
-    assert expected.count_nonzero() > 100
-    person = [(tissues[n], is_patient[n]) for n in (0, 1, 3)]
-    np.testing.assert_allclose(contrast.without(person), expected, atol=1e-3)
+def graded_after_training(networks, changed):
+    """The patients' mean grade less the controls', in unseen simulated people.
 
-
-def test_the_shared_ensemble_finds_a_small_change_in_unseen_people_and_locates_it():
+    A hippocampus lies in white matter on each side. ``changed`` are the maps that lose some of
+    their tissue around the left one.
+    """
     torch.manual_seed(0)
     coverage = torch.zeros(WORKING_GRID.shape, dtype=torch.bool)
     coverage[30:150, 80:130, 50:100] = True
-    maps = 0.3 + 0.1 * torch.randn(60, 6, 46, 55, 46)
-    maps[1::2, 3, 13:16, 25:28, 17:20] -= 0.15
-    scans = [dataclasses.replace(scan_of(torch.zeros(1)), maps=each) for each in maps]
-    shared = SharedEnsemble(GradingSettings(epochs=4), coverage)
-    train_shared(shared, scans[:40], np.arange(40) % 2 == 1, np.random.default_rng(0))
+    labels = torch.full(HALF_GRID.shape, 44, dtype=torch.uint8)
+    labels[26:31, 50:55, 34:39], labels[60:65, 50:55, 34:39] = 48, 47
+    maps = 0.1 + 0.05 * torch.randn(60, 6, 46, 55, 46)
+    maps[:, 0] = 1
+    maps[1::2, changed, 12:17, 24:29, 16:21] -= 0.05
+    scans = [CoarseInput(torch.zeros(1), labels, each, torch.zeros(133)) for each in maps]
+    shared = SharedEnsemble(GradingSettings(networks=networks, epochs=3), coverage)
+    sample = one_scan_each(np.arange(40) % 2 == 1)
+    train_shared(shared, scans[:40], sample, np.random.default_rng(0))
     grades = torch.stack([shared.grade(scan) for scan in scans[40:]])
-    difference = grades[1::2].mean(0) - grades[::2].mean(0)
+    return shared, scans[40], grades[1::2].mean(0) - grades[::2].mean(0)
+
+
+def test_the_wide_body_finds_a_small_change_in_unseen_people_and_locates_it():
+    difference = graded_after_training("shared", 3)[2]
     assert difference[28, 52, 36] > 1
     assert difference[90 - 28, 52, 36].abs() < difference[28, 52, 36] / 2
+
+
+def test_a_local_grade_comes_from_its_own_tissue_nearby_and_from_nothing_else():
+    local, scan, difference = graded_after_training("local", 3)
+    assert difference[28, 52, 36] > 1
+    assert difference[32, 52, 36].abs() < 0.2  # white matter, 4 mm from that hippocampus
+    maps = scan.maps.clone()
+    maps[3, 23:] += 0.1  # the right hippocampus
+    maps[[1, 2, 4, 5]] += 0.1
+    change = local.grade(dataclasses.replace(scan, maps=maps)) - local.grade(scan)
+    assert (change[scan.labels == 48] == 0).all()
+    assert change[scan.labels == 47].abs().mean() > 0.1
 
 
 def people(count, seed, where):
@@ -175,7 +191,7 @@ def people(count, seed, where):
     grades[:, where] += torch.from_numpy(is_patient - 0.5).float()[:, None]
     volumes = 1000 * torch.arange(1, 134) * (1 + 0.1 * torch.rand(count, 133, generator=generator))
     ages = 60 + 20 * torch.rand(count, generator=generator)
-    return Measures(grades, volumes, ages), Sample(
+    return [Measures(grades, volumes, ages)], Sample(
         np.arange(count), is_patient, ages.double().numpy()
     )
 
@@ -184,7 +200,7 @@ def people(count, seed, where):
 def test_every_classifier_learns_and_answers_the_same_alone_as_in_a_batch(kind):
     settings = GradingSettings(classifier=kind, features=("grade", "age"), classifier_epochs=25)
     classifier = fit_classifier(settings, NODES, *people(60, 0, slice(20)), seed=0, members=1)
-    measures, sample = people(40, 1, slice(20))
+    [measures], sample = people(40, 1, slice(20))
     assert roc_auc_score(sample.is_patient, classifier(measures)) > 0.9
     assert classifier(measures[np.array([7])]).item() == pytest.approx(
         classifier(measures)[7].item(), abs=1e-4
@@ -197,7 +213,7 @@ def test_only_the_readout_knows_which_structure_is_which(kind, knows):
         classifier=kind, features=("grade",), edges="ones", classifier_epochs=3
     )
     classifier = fit_classifier(settings, NODES, *people(60, 0, [HIPPOCAMPUS]), seed=0, members=1)
-    measures = people(2, 1, [HIPPOCAMPUS])[0]
+    [measures] = people(2, 1, [HIPPOCAMPUS])[0]
     swapped = measures.grades.clone()
     swapped[:, [HIPPOCAMPUS, CEREBELLUM]] = swapped[:, [CEREBELLUM, HIPPOCAMPUS]]
     change = (
@@ -208,12 +224,53 @@ def test_only_the_readout_knows_which_structure_is_which(kind, knows):
     assert change > 0.5 if knows else change < 1e-5
 
 
+def hippocampal_weights(versions, sample, **settings):
+    """The change in log-odds for a rise of 1 in the right and in the left grade, and in a third."""
+    settings = GradingSettings(**{"features": ("grade",)} | settings)
+    classifier = fit_classifier(settings, NODES, versions, sample, seed=0, members=1)
+    probes = versions[0][np.zeros(4, dtype=int)]
+    probes.grades[[1, 2, 3], [HIPPOCAMPUS, HIPPOCAMPUS + 1, CEREBELLUM]] += 1
+    return (classifier(probes)[1:] - classifier(probes)[0]).tolist()
+
+
+def test_the_readout_relies_less_on_what_another_scanner_changes():
+    [measures], sample = people(80, 0, [HIPPOCAMPUS, CEREBELLUM])
+    copy = dataclasses.replace(measures, grades=measures.grades.clone())
+    copy.grades[:, CEREBELLUM] += 0.4 * torch.randn(80)
+    steady, _, unsteady = hippocampal_weights([measures], sample)
+    assert unsteady == pytest.approx(steady, rel=0.3)
+    steady, _, unsteady = hippocampal_weights([measures, copy], sample)
+    assert 0 < unsteady < steady / 5
+
+
+def test_with_mirror_the_readout_weighs_both_sides_alike():
+    right, left, _ = hippocampal_weights(*people(80, 0, [HIPPOCAMPUS]))
+    assert abs(left) < right / 10
+    versions, sample = people(80, 0, [HIPPOCAMPUS])
+    right, left, _ = hippocampal_weights(versions, sample, mirror=True)
+    spreads = versions[0].grades.std(0)[[HIPPOCAMPUS, HIPPOCAMPUS + 1]].tolist()
+    assert left * spreads[1] == pytest.approx(right * spreads[0], rel=0.15)
+
+
+def test_the_readout_discounts_what_age_explains():
+    def ageing(seed):
+        [measures], sample = people(200, seed, [HIPPOCAMPUS])
+        measures.grades[:, HIPPOCAMPUS] += 0.2 * (measures.ages - 70)
+        return measures, sample
+
+    (measures, sample), (unseen, truth) = ageing(0), ageing(1)
+    settings = GradingSettings(features=("grade", "age"))
+    classifier = fit_classifier(settings, NODES, [measures], sample, seed=0, members=1)
+    assert roc_auc_score(truth.is_patient, unseen.grades[:, HIPPOCAMPUS]) < 0.8
+    assert roc_auc_score(truth.is_patient, classifier(unseen)) > 0.98
+
+
 def test_edges_are_the_papers():
-    measures = people(30, 0, slice(5))[0]
+    [measures] = people(30, 0, slice(5))[0]
 
     def edge(kind):
         graph = GraphBuilder(GradingSettings(edges=kind, volume_reference="cavity"), NODES)
-        graph.fit(measures)
+        graph.fit(measures, np.ones(30))
         return graph.edges(measures)[3, 1, 4].item()
 
     volumes = measures.volumes[3]

@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 from scipy.stats import ttest_ind
 
 from braingrade import load_config
+from braingrade.cohort.sample import Sample
 from braingrade.imaging.geometry import WORKING_GRID
 from braingrade.methods.patchnet.patch_classifier.network import PatchNet
 from braingrade.methods.patchnet.patch_selection.cells import Cells
@@ -112,7 +113,8 @@ def test_t_statistics_are_scipys_and_zero_where_nothing_varies():
     features, is_patient = torch.randn(20, 2, 5).double(), np.arange(20) % 3 == 0
     expected = np.abs(ttest_ind(features[is_patient], features[~is_patient]).statistic).max(0)
     features[..., 4] = 7
-    np.testing.assert_allclose(t_statistics(features, is_patient), [*expected[:4], 0])
+    sample = Sample(np.arange(20), is_patient, np.zeros(20))
+    np.testing.assert_allclose(t_statistics(features, sample), [*expected[:4], 0])
 
 
 def test_impossible_patches_are_refused():

@@ -19,10 +19,12 @@ from braingrade.derivatives.seen import trained_on
 from braingrade.imaging.geometry import WORKING_GRID
 from braingrade.methods.bundles import open_bundle, seal_bundle
 from braingrade.runtime.errors import CohortError, ConflictError, SettingsError
+from braingrade.runtime.tasks import Workers, run_tasks
 from braingrade.runtime.weights import load_tensors
 from braingrade.training.checks import confounds
 from braingrade.training.enrolment import enrol
 from braingrade.training.folds import Fold
+from braingrade.training.train import Request, plan_training
 from tests.helpers import (
     MNI,
     anat,
@@ -194,6 +196,80 @@ def test_variants_are_compared_on_the_unets_that_are_there(home, cohort, tmp_pat
     )
     assert readout.loc["grade", "mean"] > 0.95 > 0.7 > readout.loc["age", "mean"]
     assert readout.loc["age", "p_better"] > 0.9
+
+
+def test_another_fusion_retrains_nothing(home, cohort, tmp_path, monkeypatch):
+    from braingrade.training.plans.grading import ensemble_fit
+
+    monkeypatch.delattr(ensemble_fit, "train_shared")
+    config = braingrade.load_config(preset="quick", folds=0, alpha_power=8.0)
+    before = set(home.glob("work/*/*/inner*-graded-*"))
+    braingrade.train(cohort, home / "out", tmp_path / "sharper", config, work_dir=home / "work")
+    assert len(set(home.glob("work/*/*/inner*-graded-*")) - before) == 2
+
+
+def test_copies_from_other_scanners_stay_with_their_person(home, cohort, tmp_path, few_steps):
+    from braingrade.training.plans.grading import plan
+
+    config = braingrade.load_config(preset="quick", folds=0, scanner_copies=1)
+    request = Request(
+        cohort[:16], ("CN", "AD"), home / "out", tmp_path / "m", config, braingrade.Options()
+    )
+    tasks, publication = plan_training(request, tmp_path)
+    list(run_tasks(tasks, Workers()))
+    fold = publication.final
+    for copy, measures in enumerate(plan._out_of_fold(fold)):
+        cached = [load_tensors(fold.study.cached(row, "coarse", copy)) for row in range(16)]
+        assert torch.equal(measures.volumes, torch.stack([each["volumes"] for each in cached]))
+    scans, copies = (each.volumes for each in plan._out_of_fold(fold))
+    assert 0.002 < (copies - scans).abs().sum() / scans.sum() < 0.2
+
+
+def test_patchnets_calibration_people_have_no_part_in_what_scores_them(
+    cohort, segmented_slabs, tmp_path, few_steps
+):
+    """Their images are exchanged, and then each must get the score that the other had."""
+    from braingrade.training.plans.patchnet.plan import fold_tasks, inner_fits
+
+    config = braingrade.load_config(
+        method="patchnet", preset="quick", patch_count=4, explainer_epochs=1, refined_cells=1
+    )
+    study, everyone = enrol(cohort, segmented_slabs, tmp_path, config, "cpu"), np.arange(24)
+    list(run_tasks(study.preparation(), Workers()))
+
+    def first_fit(study):
+        fold = Fold.of(study, "final", everyone, everyone[:0])
+        for task in fold_tasks(fold):
+            if "inner0" in task.name:
+                task.call()
+        fit = inner_fits(fold)[0]
+        return fit, load_tensors(fit.cells_path), load_tensors(fit.network_path())["scores"]
+
+    fit, cells, scores = first_fit(study)
+    keys = np.array(study.keys)
+    keys[fit.left_out] = keys[np.roll(fit.left_out, 1)]
+    _, other_cells, other_scores = first_fit(dataclasses.replace(study, keys=keys.tolist()))
+    torch.testing.assert_close(other_cells, cells, atol=0, rtol=0)
+    assert (torch.equal(other_scores, scores.roll(1)), len(scores.unique()) > 6) == (True, True)
+
+
+def test_four_sessions_a_person_select_no_more_than_one(
+    cohort, segmented_slabs, tmp_path, few_steps
+):
+    """Three more sessions show the same image, and so bring no new evidence."""
+    from braingrade.training.plans.grading.plan import fold_tasks
+
+    config = braingrade.load_config(preset="quick", epochs=1)
+    study, selected = enrol(cohort, segmented_slabs, tmp_path, config, "cpu"), []
+    for rows in (np.arange(24), np.repeat(np.arange(24), 4)):
+        keys, scans = ([each[row] for row in rows] for each in (study.keys, study.scans))
+        own = dataclasses.replace(study, scans=scans, sample=study.sample[rows], keys=keys)
+        fold = Fold.of(own, "final", np.arange(len(rows)), rows[:0])
+        list(run_tasks(own.preparation() + fold_tasks(fold), Workers()))
+        weights = load_tensors(fold.weights)
+        selected.append(int(weights["ensembles.0.deviations.fitted"][2].count_nonzero()))
+    assert selected[0] > 100
+    assert selected[1] == pytest.approx(selected[0], rel=0.002)  # sums round differently
 
 
 def test_another_dataset_is_scored_without_the_people_seen_in_training(home, cohort, tmp_path):

@@ -45,12 +45,24 @@ def metrics_table(probabilities: Floats, sample: Sample) -> pd.DataFrame:
     columns = ["metric", "value", "ci_low", "ci_high", "controls", "patients"]
     if not (controls and patients):
         return pd.DataFrame(columns=columns)
-    weights = np.vstack([np.ones(len(sample)), _resample_people(sample)]) * sample.person_weights()
+    weights = _whole_and_resampled(sample)
     rows = [
         (name, values[0], *_interval(values[1:]), controls, patients)
         for name, values in metric_values(probabilities, sample, weights).items()
     ]
     return pd.DataFrame(rows, columns=columns)
+
+
+def auc_difference(own: Floats, other: Floats, sample: Sample) -> tuple[float, float, float]:
+    """One predictor's AUC less another's, and its 95% interval from the same resamples."""
+    known = ~np.isnan(own + other)
+    weights = _whole_and_resampled(sample[known])
+    first, second = (metric_values(p[known], sample[known], weights)["auc"] for p in (own, other))
+    return float(first[0] - second[0]), *_interval((first - second)[1:])
+
+
+def _whole_and_resampled(sample: Sample) -> Floats:
+    return np.vstack([np.ones(len(sample)), _resample_people(sample)]) * sample.person_weights()
 
 
 def _interval(values: Floats) -> tuple[float, float]:

@@ -8,6 +8,8 @@ from braingrade.cohort.sample import Rows, Sample
 from braingrade.runtime.errors import CohortError
 
 Split = tuple[Rows, Rows]  # training rows, held-out rows
+People = list[Rows]  # each person's rows
+Classes = tuple[People, People]  # controls, patients
 VALIDATION_FOLDS = 5  # one fifth validates
 
 
@@ -38,20 +40,33 @@ def site_folds(sample: Sample, sites: Sequence[str]) -> list[Split]:
     return folds
 
 
-def balanced_split(sample: Sample, seed: int) -> tuple[Split, Split]:
-    """The paper's 80/20 split: (controls, patients) for training, and the same for validation.
+def people_by_class(sample: Sample, rows: Rows | None = None) -> Classes:
+    """Each person's rows, among ``rows`` if given. Someone who converts is in both classes."""
+    rows = np.arange(len(sample)) if rows is None else rows
+    controls, patients = (
+        [own[sample.person[own] == person] for person in np.unique(sample.person[own])]
+        for own in (rows[~sample.is_patient[rows]], rows[sample.is_patient[rows]])
+    )
+    return controls, patients
 
-    The larger class is thinned to the size of the smaller on each side.
-    """
+
+def validation_split(sample: Sample, seed: int) -> Split:
+    """80% of the people for training, and 20% of them, from both classes, for validation."""
+    folds = stratified_folds(sample, VALIDATION_FOLDS, seed)
+    return next(fold for fold in folds if all(sample[fold[1]].people_per_class()))
+
+
+def balanced_split(sample: Sample, seed: int) -> tuple[Classes, Classes]:
+    """The paper's validation split, with as many controls as patients on each side."""
     rng = np.random.default_rng(seed)
 
-    def balance(rows: Rows) -> Split:
-        controls, patients = (rng.permutation(rows[sample.is_patient[rows] == c]) for c in (0, 1))
-        size = min(len(controls), len(patients))
-        return controls[:size], patients[:size]
+    def balance(rows: Rows) -> Classes:
+        classes = people_by_class(sample, rows)
+        size = min(map(len, classes))
+        controls, patients = ([c[i] for i in rng.permutation(len(c))[:size]] for c in classes)
+        return controls, patients
 
-    folds = stratified_folds(sample, VALIDATION_FOLDS, seed)
-    training, validation = next(f for f in folds if all(sample[f[1]].people_per_class()))
+    training, validation = validation_split(sample, seed)
     return balance(training), balance(validation)
 
 

@@ -1,15 +1,18 @@
 """Optimisers, batches, schedules and early stopping."""
 
+import contextlib
 import copy
-import itertools
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch import nn
 
+from braingrade.runtime.errors import SettingsError
+
 MIN_STEPS_PER_EPOCH = 20
+People = Sequence[NDArray[np.intp]]  # each person's scans
 
 
 class MuonWithAdam:
@@ -20,12 +23,14 @@ class MuonWithAdam:
         self._kernels = [p for p in network.parameters() if p.ndim == 5 and p.shape[1] >= 8]
         self._matrices = [_as_matrix(kernel.detach()) for kernel in self._kernels]
         others = [p for p in network.parameters() if all(p is not k for k in self._kernels)]
-        self.optimisers = [
-            torch.optim.Muon(
-                self._matrices, weight_decay=weight_decay, adjust_lr_fn="match_rms_adamw"
-            ),
-            torch.optim.AdamW(others, betas=(0.9, 0.99), weight_decay=0.0),
+        self.optimisers: list[torch.optim.Optimizer] = [
+            torch.optim.AdamW(others, betas=(0.9, 0.99), weight_decay=0.0)
         ]
+        if self._kernels:
+            muon = torch.optim.Muon(
+                self._matrices, weight_decay=weight_decay, adjust_lr_fn="match_rms_adamw"
+            )
+            self.optimisers.insert(0, muon)
 
     def step(self, learning_rate: float) -> None:
         """Apply the gradients, and clear them."""
@@ -39,18 +44,54 @@ class MuonWithAdam:
         self._network.zero_grad()
 
 
+class WholeBatches:
+    """Gradients of batches that are never split, since batch normalisation would then differ.
+
+    If a GPU runs out of memory, the activations wait in the host's memory from then on.
+    """
+
+    def __init__(self, network: nn.Module) -> None:
+        self._network, self._on_host = network, False
+
+    def backward(self, loss: Callable[[], torch.Tensor]) -> None:
+        statistics = [buffer.clone() for buffer in self._network.buffers()]
+        while not self._fits(loss):
+            if self._on_host:
+                raise SettingsError(
+                    "A batch does not fit the GPU's memory, and splitting it would train another "
+                    "model, because of batch normalisation. Lower batch_size, or use the CPU."
+                )
+            self._on_host = True
+            for buffer, before in zip(self._network.buffers(), statistics, strict=True):
+                buffer.copy_(before)
+
+    def _fits(self, loss: Callable[[], torch.Tensor]) -> bool:
+        self._network.zero_grad()
+        try:
+            with torch.autograd.graph.save_on_cpu() if self._on_host else contextlib.nullcontext():
+                loss().backward()
+        except torch.OutOfMemoryError:
+            return False
+        return True
+
+
 def balanced_batches(
-    is_patient: NDArray[np.bool_], epochs: int, batch_size: int, rng: np.random.Generator
+    classes: Sequence[People], epochs: int, batch_size: int, rng: np.random.Generator
 ) -> tuple[int, Iterator[list[int]]]:
-    """The number of steps, and their batches, in which controls and patients alternate."""
+    """The number of steps, and their batches, in which controls and patients alternate.
+
+    An epoch takes one scan of each person, however many they have.
+    """
     pairs = max(batch_size // 2, 1)
-    steps = epochs * max(len(is_patient) // (2 * pairs), MIN_STEPS_PER_EPOCH)
-    streams = [_endless(np.flatnonzero(is_patient == wanted), rng) for wanted in (False, True)]
+    steps = epochs * max(sum(map(len, classes)) // (2 * pairs), MIN_STEPS_PER_EPOCH)
+    streams = [_endless(people, rng) for people in classes]
     return steps, ([next(stream) for stream in streams * pairs] for _ in range(steps))
 
 
-def _endless(indices: NDArray[np.intp], rng: np.random.Generator) -> Iterator[int]:
-    return itertools.chain.from_iterable(rng.permutation(indices) for _ in itertools.count())
+def _endless(people: People, rng: np.random.Generator) -> Iterator[int]:
+    while True:
+        for person in rng.permutation(len(people)):
+            yield int(rng.choice(people[person]))
 
 
 def warm_then_decay(progress: float, warm_up: float = 0.02) -> float:
@@ -64,8 +105,11 @@ def train_until_stale(
     validation_loss: Callable[[], float],
     epochs: int,
     patience: int,
-) -> None:
-    """Stop after ``patience`` epochs without a better loss, and go back to the best weights."""
+) -> int:
+    """Stop after ``patience`` epochs without a better loss, and go back to the best weights.
+
+    Returns the number of epochs that were run.
+    """
     best, best_epoch, best_state = float("inf"), 0, network.state_dict()
     for epoch in range(epochs):
         network.train()
@@ -78,6 +122,7 @@ def train_until_stale(
         elif epoch - best_epoch >= patience:
             break
     network.load_state_dict(best_state)
+    return epoch + 1
 
 
 def _as_matrix(kernel: torch.Tensor) -> torch.Tensor:

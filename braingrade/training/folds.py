@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 import torch
@@ -19,7 +19,9 @@ from braingrade.runtime.devices import choose_device
 from braingrade.runtime.files import hash_of
 from braingrade.runtime.tasks import Task
 from braingrade.runtime.weights import load_tensors, save_tensors
-from braingrade.training.study import Cached, Study
+from braingrade.training.study import Cached, Study, with_copies
+
+T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -80,6 +82,16 @@ class Fold:
         """A task that saves its result, and is not repeated after a kill."""
         name = f"{self.name}_{path.stem.replace('-', '_')}"
         return Task(name, partial(_once, path, compute), tuple(after), cost * (not path.exists()))
+
+    def copying(self) -> list[Task]:
+        """The tasks up to ``COPIED``. All folds share them, so only the final one lists them."""
+        return [] if len(self.held_out) else self.study.copying(self.settings.scanner_copies)
+
+    def examples(self, rows: Rows, kind: str, build: Callable[..., T]) -> tuple[Cached[T], Sample]:
+        """Some of the study's scans with their copies from other scanners, and whose they are."""
+        copies = self.settings.scanner_copies
+        sample = self.study.sample[with_copies(rows, copies)]
+        return self.study.inputs(rows, kind, build, copies), sample
 
     def assess_held_out(self) -> list[Assessment]:
         """Test the model as it was saved, so that the figures are those of its bundle."""

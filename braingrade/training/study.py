@@ -8,6 +8,7 @@ from functools import partial
 from pathlib import Path
 from typing import Generic, TypeVar
 
+import numpy as np
 import torch
 
 from braingrade.cohort.classes import LabelledScan
@@ -15,17 +16,23 @@ from braingrade.cohort.sample import Rows, Sample
 from braingrade.derivatives.names import ScanFiles
 from braingrade.derivatives.preprocessed import read_preprocessed
 from braingrade.derivatives.records import PreprocessingRecord
+from braingrade.imaging.preprocessing import Preprocessed
 from braingrade.methods.inputs.kinds import prepare
 from braingrade.methods.protocol import Z_SCORES
 from braingrade.participant.stages.segment import model_labels
 from braingrade.runtime.devices import choose_device
+from braingrade.runtime.files import hash_of
 from braingrade.runtime.tasks import Task
 from braingrade.runtime.weights import load_mask, load_tensors, save_tensors
+from braingrade.segmentation.segmenter import segment
 from braingrade.segmentation.shipped import BUNDLED_SEGMENTER
+from braingrade.segmentation.stored import load_segmenter
 from braingrade.training.config import TrainingConfig
+from braingrade.training.other_scanners import on_another_scanner
 
 T = TypeVar("T")
 PREPARED = "prepared"  # the task after which every scan is in the cache
+COPIED = "copied"  # the same for the copies from other scanners
 SCANS_PER_TASK = 8
 
 
@@ -48,34 +55,66 @@ class Study:
     def coverage(self) -> torch.Tensor:
         return load_mask(self.coverage_path)
 
-    def cached(self, row: int, kind: str) -> Path:
-        return self.coverage_path.with_name(f"{self.keys[row]}-{kind}.safetensors")
+    def cached(self, row: int, kind: str, copy: int = 0) -> Path:
+        """Copy 0 is the scan itself, and each other one is from a simulated scanner."""
+        ending = f"-copy{copy}" if copy else ""
+        return self.coverage_path.with_name(f"{self.keys[row]}-{kind}{ending}.safetensors")
 
-    def inputs(self, rows: Rows, kind: str, build: Callable[..., T]) -> Cached[T]:
-        return Cached([self.cached(row, kind) for row in rows], build)
+    def inputs(self, rows: Rows, kind: str, build: Callable[..., T], copies: int = 0) -> Cached[T]:
+        """The scans, and then that many copies of each, in the order of :func:`with_copies`."""
+        paths = [self.cached(row, kind, copy) for copy in range(1 + copies) for row in rows]
+        return Cached(paths, build)
 
     def preparation(self) -> list[Task]:
         """Tasks that fill the cache, always with coarse inputs, since baselines use them."""
-        kinds = sorted({"coarse", self.config.settings.input_kind} - {Z_SCORES})
+        return self._filling(PREPARED, range(1), cost=0.5)
+
+    def copying(self, copies: int) -> list[Task]:
+        """Tasks that add copies from other scanners to the cache. They use no label."""
+        return self._filling(COPIED, range(1, 1 + copies), cost=3 * copies)
+
+    def _filling(self, name: str, copies: range, cost: float) -> list[Task]:
         first = {key: row for row, key in reversed(list(enumerate(self.keys)))}.values()
-        rows = [
-            row for row in sorted(first) if not all(self.cached(row, k).exists() for k in kinds)
-        ]
+        rows = [row for row in sorted(first) if self._missing(row, copies)]
         tasks = [
-            Task(f"prepare_{start}", partial(self._prepare, part, kinds), cost=0.5 * len(part))
+            Task(f"{name}_{start}", partial(self._fill, part, copies), cost=cost * len(part))
             for start in range(0, len(rows), SCANS_PER_TASK)
             if (part := rows[start : start + SCANS_PER_TASK])
         ]
-        return [*tasks, Task(PREPARED, tuple, tuple(task.name for task in tasks), cost=0)]
+        return [*tasks, Task(name, tuple, tuple(task.name for task in tasks), cost=0)]
 
-    def _prepare(self, rows: list[int], kinds: list[str]) -> None:
-        device = choose_device(self.device)
-        coverage = self.coverage().to(device)
+    def _kinds(self) -> set[str]:
+        return {"coarse", self.config.settings.input_kind} - {Z_SCORES}
+
+    def _missing(self, row: int, copies: range) -> list[int]:
+        return [
+            c for c in copies if not all(self.cached(row, k, c).exists() for k in self._kinds())
+        ]
+
+    def _fill(self, rows: list[int], copies: range) -> None:
+        coverage = self.coverage().to(choose_device(self.device))
         for row in rows:
-            scan = read_preprocessed(self.files(row), device)
-            labels = model_labels(self.files(row), scan, BUNDLED_SEGMENTER)
-            for kind in kinds:
-                save_tensors(self.cached(row, kind), prepare(kind, scan.image, labels, coverage))
+            for copy in self._missing(row, copies):
+                scan, labels = self._segmented(row, copy, coverage.device)
+                for kind in self._kinds():
+                    prepared = prepare(kind, scan.image, labels, coverage)
+                    save_tensors(self.cached(row, kind, copy), prepared)
+
+    def _segmented(
+        self, row: int, copy: int, device: torch.device
+    ) -> tuple[Preprocessed, torch.Tensor]:
+        scan = read_preprocessed(self.files(row), device)
+        if not copy:
+            return scan, model_labels(self.files(row), scan, BUNDLED_SEGMENTER)
+        rng = np.random.default_rng(int(hash_of(self.keys[row], copy)[:8], 16))
+        scan = on_another_scanner(scan, rng)
+        network = load_segmenter(BUNDLED_SEGMENTER, device).network
+        return scan, segment(network, scan.image, scan.coverage, scan.voxel_mm).labels
+
+
+def with_copies(rows: Rows, copies: int) -> Rows:
+    """The row behind each of :meth:`Study.inputs`. A copy is one more scan of its person."""
+    return np.tile(rows, 1 + copies)
 
 
 @dataclass(frozen=True)

@@ -19,7 +19,7 @@ from braingrade.segmentation.labels import structure_means
 
 
 def new_ensemble(settings: GradingSettings, coverage: torch.Tensor) -> Ensemble:
-    kind = SharedEnsemble if settings.networks == "shared" else SeparateEnsemble
+    kind = SharedEnsemble if settings.shares_body else SeparateEnsemble
     return kind(settings, coverage)
 
 
@@ -33,7 +33,8 @@ def classifier_settings(settings: GradingSettings) -> dict[str, GradingSettings]
 
 
 def mean_map(ensembles: Sequence[Ensemble], scan: CoarseInput) -> torch.Tensor:
-    return torch.stack([ensemble.grade(scan) for ensemble in ensembles]).mean(0)
+    fused = torch.stack([ensemble.fused(scan) for ensemble in ensembles]).mean(0)
+    return ensembles[0].as_one_map(fused, scan)
 
 
 def measure(grades: torch.Tensor, scan: CoarseInput, age: float | None) -> Measures:

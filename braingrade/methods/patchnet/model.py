@@ -26,8 +26,9 @@ class PatchNetModel(nn.Module):
     def __init__(self, settings: PatchNetSettings, coverage: torch.Tensor) -> None:
         super().__init__()
         self.viewer = Viewer(settings, coverage)
-        count = settings.inner_folds if settings.ensemble else 1
-        self.members = nn.ModuleList(new_network(settings, self.viewer) for _ in range(count))
+        self.members = nn.ModuleList(
+            new_network(settings, self.viewer) for _ in range(settings.members)
+        )
         self.register_buffer("chosen", torch.arange(settings.patch_count))
         self.register_buffer("importance", torch.zeros(self.viewer.cells.count))
         self.register_buffer("contents", torch.zeros(self.viewer.cells.count, len(LABELS)))

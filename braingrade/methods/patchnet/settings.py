@@ -16,6 +16,7 @@ class PatchNetSettings:
 
     input: Literal["evidence", "intensity"] = "evidence"
     mirror: bool = False
+    scanner_copies: int = 1
     patch_size: int = 25
     inner_folds: int = 4
     batch_size: int = 8
@@ -38,9 +39,8 @@ class PatchNetSettings:
         counts = ("explainer_width", "explainer_epochs", "explained_patients", "refined_cells",
                   "patch_count", "dimension", "depth", "epochs")  # fmt: skip
         rates = {"learning_rate": 1e-9, "explainer_learning_rate": 1e-9}
-        require_at_least(
-            self, dict.fromkeys(counts, 1) | rates | {"inner_folds": 2, "batch_size": 2}
-        )
+        least = {"inner_folds": 2, "batch_size": 2, "scanner_copies": 0}
+        require_at_least(self, dict.fromkeys(counts, 1) | rates | least)
         if (side := math.isqrt(self.patch_count)) ** 2 != self.patch_count:
             raise SettingsError(
                 f"patch_count must be a square, since the patches form a square grid: "
@@ -52,6 +52,11 @@ class PatchNetSettings:
             )
         if self.input == "evidence" and self.explainer_mm != 4:
             raise SettingsError('Evidence has voxels of 4 mm; a finer explainer needs "intensity".')
+
+    @property
+    def members(self) -> int:
+        """How many networks a model averages."""
+        return self.inner_folds if self.ensemble else 1
 
     @property
     def input_kind(self) -> str:
@@ -67,11 +72,12 @@ NETWORK_SETTINGS = ("selection", "patch_count", "dimension", "depth", "epochs", 
 
 PRESETS = {
     "quick": PatchNetSettings(
-        inner_folds=2, explainer_epochs=5, explained_patients=4, refined_cells=4
+        inner_folds=2, explainer_epochs=5, explained_patients=4, refined_cells=4, scanner_copies=0
     ),
     "default": PatchNetSettings(),
     "paper": PatchNetSettings(
         input="intensity",
+        scanner_copies=0,
         inner_folds=3,
         explainer="resnet18",
         explainer_width=64,

@@ -52,17 +52,21 @@ class GraphBuilder(nn.Module):
         self.register_buffer("age_range", torch.tensor([0.0, 200.0]))
         self.register_buffer("correlation", torch.ones(size, size))
 
-    def fit(self, measures: Measures) -> None:
+    def fit(self, measures: Measures, person_weights: NDArray[np.float64]) -> None:
         if "age" in self.settings.features:
             self.age_range.copy_(torch.stack(measures.ages.aminmax()))
-        raw = self._raw(measures)
+        raw, shares = self._raw(measures), torch.from_numpy(person_weights).float()
+        shares = shares / shares.sum()
         for column, feature in enumerate(self.settings.features):
             if feature != "grade":  # grades already share one scale
-                self.centre[:, column] = raw[..., column].mean(0)
-                self.spread[:, column] = raw[..., column].std(0).clamp(min=0.01)
+                self.centre[:, column] = centre = shares @ raw[..., column]
+                variance = shares @ (raw[..., column] - centre).square()
+                self.spread[:, column] = variance.sqrt().clamp(min=0.01)
         grades = measures.grades[:, self.nodes].nan_to_num()
+        covariance = torch.cov(grades.T, correction=0, aweights=shares).reshape_as(self.correlation)
+        deviation = covariance.diagonal().sqrt()
         # A GCN takes the root of each node's degree, so weights must not be negative.
-        self.correlation.copy_(torch.corrcoef(grades.T).nan_to_num().abs())
+        self.correlation.copy_((covariance / deviation.outer(deviation)).nan_to_num().abs())
 
     def features(self, measures: Measures) -> torch.Tensor:
         """``(N, nodes, features)``."""

@@ -5,8 +5,8 @@ from abc import ABC, abstractmethod
 import torch
 from torch import nn
 
+from braingrade.cohort.splits import Classes, People
 from braingrade.imaging.geometry import every
-from braingrade.imaging.resampling import double
 from braingrade.methods.grading.settings import GradingSettings
 from braingrade.methods.grading.unets.patches import PatchGrid
 from braingrade.methods.inputs.coarse import CoarseInput
@@ -28,15 +28,20 @@ class Ensemble(nn.Module, ABC):
 
     @abstractmethod
     def grade_patches(self, scan: CoarseInput) -> torch.Tensor:
-        """Grades ``(L, x, y, z)`` from -1 to 1."""
+        """Grades ``(L, ..., x, y, z)`` from -1 to 1."""
+
+    def as_one_map(self, maps: torch.Tensor, scan: CoarseInput) -> torch.Tensor:
+        """From the result of :meth:`fused` to a map at 2 mm."""
+        return maps
 
     @torch.no_grad()
-    def grade(self, scan: CoarseInput) -> torch.Tensor:
-        """The fused map at 2 mm."""
+    def fused(self, scan: CoarseInput) -> torch.Tensor:
         power = self.settings.alpha_power if self.settings.fusion == "weighted" else 0
         weights = self.alpha.clamp(min=MIN_WEIGHT) ** power
-        fused = self.grid.fuse(self.grade_patches(scan), self.locations, weights)
-        return fused if self.grid.step == 2 else double(fused)
+        return self.grid.fuse(self.grade_patches(scan), self.locations, weights)
+
+    def grade(self, scan: CoarseInput) -> torch.Tensor:
+        return self.as_one_map(self.fused(scan), scan)
 
 
 def mean_inside(patches: torch.Tensor, cavity: torch.Tensor) -> torch.Tensor:
@@ -44,7 +49,12 @@ def mean_inside(patches: torch.Tensor, cavity: torch.Tensor) -> torch.Tensor:
     return (patches * cavity).sum((-3, -2, -1)) / cavity.sum((-3, -2, -1)).clamp(min=1e-6)
 
 
-def sign_accuracy(mean_grades: torch.Tensor, is_patient: torch.Tensor) -> torch.Tensor:
-    """Balanced accuracy of classifying scans by the sign of their mean grades ``(N, ...)``."""
+def sign_accuracy(mean_grades: torch.Tensor, classes: Classes) -> torch.Tensor:
+    """Balanced accuracy over people, of calling scans by the sign of their grades ``(N, ...)``."""
     called = (mean_grades > 0).float()
-    return (called[is_patient].mean(0) + 1 - called[~is_patient].mean(0)) / 2
+    controls, patients = (mean_of_people(called, people) for people in classes)
+    return (patients + 1 - controls) / 2
+
+
+def mean_of_people(values: torch.Tensor, people: People) -> torch.Tensor:
+    return torch.stack([values[rows].mean(0) for rows in people]).mean(0)

@@ -13,6 +13,12 @@ from braingrade.imaging.geometry import WORKING_GRID, Box
 PATCH_MM = (64, 96, 64)  # 32 x 48 x 32 voxels at 2 mm
 
 
+def within(data: torch.Tensor, box: Box) -> torch.Tensor:
+    """A view of the box in the last three axes."""
+    x, y, z = box
+    return data[..., x, y, z]
+
+
 @dataclass(frozen=True)
 class PatchGrid:
     """Evenly spaced patches, from edge to edge of every ``step``-th point of the working grid."""
@@ -44,16 +50,17 @@ class PatchGrid:
         return [location for location, box in enumerate(self.boxes) if coverage[box].any()]
 
     def extract(self, data: torch.Tensor, locations: Iterable[int]) -> torch.Tensor:
-        """Patches ``(L, x, y, z)`` of one volume."""
-        return torch.stack([data[self.boxes[location]] for location in locations])
+        """Patches ``(L, ..., x, y, z)`` of one scan."""
+        return torch.stack([within(data, self.boxes[location]) for location in locations])
 
     def fuse(
         self, patches: torch.Tensor, locations: Sequence[int], weights: torch.Tensor
     ) -> torch.Tensor:
         """At each voxel, the weighted mean of the patches over it; 0 where there is none."""
-        total, norm = patches.new_zeros(2, *self.shape)
+        total = patches.new_zeros(*patches.shape[1:-3], *self.shape)
+        norm = patches.new_zeros(self.shape)
         for patch, location, weight in zip(patches, locations, weights.tolist(), strict=True):
-            total[self.boxes[location]].add_(patch, alpha=weight)
+            within(total, self.boxes[location]).add_(patch, alpha=weight)
             norm[self.boxes[location]] += weight
         return total / norm.clamp(min=torch.finfo(norm.dtype).tiny)
 

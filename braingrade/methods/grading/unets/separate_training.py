@@ -6,72 +6,95 @@ from functools import partial
 import numpy as np
 import torch
 import torch.nn.functional as F
-from numpy.typing import NDArray
 
+from braingrade.cohort.splits import Classes
 from braingrade.imaging.geometry import Box
 from braingrade.methods.grading.settings import GradingSettings
-from braingrade.methods.grading.unets.ensemble import mean_inside, sign_accuracy
+from braingrade.methods.grading.unets.ensemble import mean_inside, mean_of_people, sign_accuracy
 from braingrade.methods.grading.unets.unet import UNet
 from braingrade.methods.inputs.coarse import CoarseInput
-from braingrade.runtime.devices import Batching, channels_last, reduced_precision
-from braingrade.runtime.optimisers import train_until_stale
+from braingrade.runtime.devices import channels_last, reduced_precision
+from braingrade.runtime.optimisers import WholeBatches, train_until_stale
 
 MIXUP = 0.3
-Groups = tuple[NDArray[np.intp], NDArray[np.intp]]  # controls, patients
+PATCHES_PER_PERSON = 16  # in an epoch of a U-Net that serves more locations than this
 
 
 def train_unet(
     network: UNet,
     scans: Sequence[CoarseInput],
-    split: tuple[Groups, Groups],
+    split: tuple[Classes, Classes],
     boxes: Sequence[Box],
     settings: GradingSettings,
     rng: np.random.Generator,
-) -> torch.Tensor:
-    """Train on the patches in ``boxes``; return each box's balanced accuracy on validation."""
+) -> int:
+    """Train on the patches in ``boxes``, and return the number of epochs."""
     training, validation = split
-    device = next(network.parameters()).device
-    optimiser = torch.optim.Adam(network.parameters(), settings.learning_rate)
-    batches = max(sum(map(len, training)) * len(boxes) // settings.batch_size, 1)
-
-    batching = Batching(settings.batch_size)
+    optimiser = torch.optim.Adam(network.parameters(), settings.learning_rate, fused=True)
+    batches, per_person = WholeBatches(network), min(len(boxes), PATCHES_PER_PERSON)
+    steps = max(sum(map(len, training)) * per_person // settings.batch_size, 1)
+    watched = {row: rng.permutation(len(boxes))[:per_person] for row in _signs(validation)}
 
     def run_epoch() -> None:
-        for _ in range(batches):
+        for _ in range(steps):
             drawn = [mixup(scans, training, boxes, rng) for _ in range(settings.batch_size)]
-            images, targets = torch.stack(drawn, 1).to(device)
-            batching.backward(network, partial(_loss, network, images, targets), len(images))
+            batches.backward(partial(_loss, network, *torch.stack(drawn, 1)))
             optimiser.step()
 
-    def validate() -> tuple[torch.Tensor, torch.Tensor]:
-        """Errors and mean grades, ``(scans, boxes)``."""
-        results = []
-        for sign, group in zip((-1, 1), validation, strict=True):
-            for index in group:
-                patches = [_example(scans[index], box, sign) for box in boxes]
-                images, targets = torch.stack(patches, 1).to(device)
-                grades = torch.cat([_grade(network, part) for part in images.split(batching.size)])
-                errors = (grades - targets).abs().flatten(1).mean(1)
-                results.append(torch.stack([errors, mean_inside(grades, targets != 0)]))
-        errors, means = torch.stack(results, 1).cpu()
-        return errors, means
+    def validation_loss() -> float:
+        patches = [(row, boxes[number]) for row, own in watched.items() for number in own]
+        errors = _errors_and_grades(network, scans, validation, patches, settings.batch_size)[0]
+        return float(sum(mean_of_people(errors, people).mean() for people in validation))
 
-    train_until_stale(
-        network, run_epoch, lambda: float(validate()[0].mean()), settings.epochs, settings.patience
+    return train_until_stale(
+        network, run_epoch, validation_loss, settings.epochs, settings.patience
     )
-    with torch.no_grad():
-        is_patient = torch.arange(sum(map(len, validation))) >= len(validation[0])
-        return sign_accuracy(validate()[1], is_patient)
+
+
+def accuracies(
+    network: UNet, scans: Sequence[CoarseInput], classes: Classes, boxes: Sequence[Box], batch: int
+) -> torch.Tensor:
+    """Each box's balanced accuracy on these people."""
+    patches = [(row, box) for row in _signs(classes) for box in boxes]
+    return sign_accuracy(_errors_and_grades(network, scans, classes, patches, batch)[1], classes)
+
+
+@torch.no_grad()
+def _errors_and_grades(
+    network: UNet,
+    scans: Sequence[CoarseInput],
+    classes: Classes,
+    patches: Sequence[tuple[int, Box]],
+    batch: int,
+) -> torch.Tensor:
+    """``(2, scans, patches of a scan)``. The patches come scan by scan, equally many of each."""
+    signs, found = _signs(classes), []
+    for start in range(0, len(patches), batch):
+        part = [_example(scans[row], box, signs[row]) for row, box in patches[start:][:batch]]
+        images, targets = torch.stack(part, 1)
+        grades = _grade(network, images).cpu()
+        errors = (grades - targets).abs().flatten(1).mean(1)
+        found.append(torch.stack([errors, mean_inside(grades, targets != 0)]))
+    result = torch.zeros(2, len(scans), len(patches) // len(signs))
+    result[:, list(signs)] = torch.cat(found, 1).unflatten(1, (len(signs), -1))
+    return result
+
+
+def _signs(classes: Classes) -> dict[int, int]:
+    """Each row's target."""
+    pairs = zip((-1, 1), classes, strict=True)
+    return {int(row): sign for sign, people in pairs for rows in people for row in rows}
 
 
 def mixup(
-    scans: Sequence[CoarseInput], groups: Groups, boxes: Sequence[Box], rng: np.random.Generator
+    scans: Sequence[CoarseInput], classes: Classes, boxes: Sequence[Box], rng: np.random.Generator
 ) -> torch.Tensor:
     """A blend of a control's and a patient's shifted patch: image and target, ``(2, x, y, z)``."""
     box = boxes[int(rng.integers(len(boxes)))]
+    rows = (rng.choice(people[rng.integers(len(people))]) for people in classes)
     control, patient = (
-        _example(scans[rng.choice(group)], box, sign, rng.integers(-1, 2, 3).tolist())
-        for sign, group in zip((-1, 1), groups, strict=True)
+        _example(scans[row], box, sign, rng.integers(-1, 2, 3).tolist())
+        for sign, row in zip((-1, 1), rows, strict=True)
     )
     return control.lerp(patient, rng.beta(MIXUP, MIXUP))
 
@@ -95,11 +118,13 @@ def _example(
     return pair
 
 
-def _loss(network: UNet, images: torch.Tensor, targets: torch.Tensor, part: slice) -> torch.Tensor:
-    return F.l1_loss(_grade(network, images[part]), targets[part])
+def _loss(network: UNet, images: torch.Tensor, targets: torch.Tensor) -> torch.Tensor:
+    grades = _grade(network, images)
+    return F.l1_loss(grades, targets.to(grades))
 
 
 def _grade(network: UNet, images: torch.Tensor) -> torch.Tensor:
+    images = images.to(network.output.weight)
     with reduced_precision(images.device):
         grades: torch.Tensor = network(channels_last(images[:, None]))
     return grades[:, 0]

@@ -1,4 +1,4 @@
-"""The default ensemble: the locations share one U-Net body, and each has its own output layer.
+"""The default ensemble: the locations share one body, and each has its own output layer.
 
 Patches overlap sevenfold, so running the body once over the whole brain saves most of the work.
 """
@@ -8,75 +8,81 @@ from torch import nn
 
 from braingrade.imaging.filters import halve
 from braingrade.imaging.geometry import WORKING_GRID, Box, bounding_box, grid_points
+from braingrade.imaging.resampling import double
 from braingrade.imaging.template import template
 from braingrade.methods.grading.settings import GradingSettings
+from braingrade.methods.grading.unets.bodies import BODIES, Body
 from braingrade.methods.grading.unets.ensemble import Ensemble
+from braingrade.methods.grading.unets.patches import within
 from braingrade.methods.inputs.coarse import CoarseInput
-from braingrade.methods.inputs.deviations import CHANNELS, Deviations
-from braingrade.runtime.devices import channels_last, reduced_precision
+from braingrade.methods.inputs.deviations import Deviations
 
 STEP = 4
 SIZE_MULTIPLE = 4
-CONTEXT_COUNT = 4
-
-
-class _Body(nn.Module):
-    def __init__(self, width: int) -> None:
-        super().__init__()
-        wide = 2 * width
-        self.first = nn.Conv3d(CHANNELS + CONTEXT_COUNT, width, 3, padding=1)
-        self.down = nn.Conv3d(width, wide, 3, stride=2, padding=1)
-        self.bottom = nn.Sequential(
-            nn.Conv3d(wide, wide, 3, stride=2, padding=1),
-            nn.ReLU(True),
-            nn.Conv3d(wide, wide, 3, padding=1),
-            nn.Upsample(scale_factor=2),
-        )
-        self.up = nn.Sequential(nn.Conv3d(wide, width, 3, padding=1), nn.Upsample(scale_factor=2))
-        self.last = nn.Conv3d(width, width, 3, padding=1)
-
-    def forward(self, x: torch.Tensor) -> torch.Tensor:
-        fine = self.first(x).relu_()
-        middle = self.down(fine).relu_()
-        features: torch.Tensor = self.last((fine + self.up(middle + self.bottom(middle))).relu_())
-        return features
 
 
 class SharedEnsemble(Ensemble):
     context: torch.Tensor  # what is the same for every scan: coverage, template and position
+    map_of_label: torch.Tensor  # which of the body's maps grades each label
 
     def __init__(self, settings: GradingSettings, coverage: torch.Tensor) -> None:
         super().__init__(settings, coverage, STEP)
-        self.body = _Body(settings.width).to(memory_format=torch.channels_last_3d)  # type: ignore[call-overload]
-        self.head = nn.Parameter(torch.randn(settings.width + 1) * 0.1)
-        self.head_offsets = nn.Parameter(torch.zeros(len(self.locations), settings.width + 1))
+        self.body = BODIES[settings.networks](settings.width)
+        outputs = self.body.outputs
+        self.head = nn.Parameter(torch.tensor([1 / outputs] * outputs + [0.0]))
+        self.head_offsets = nn.Parameter(torch.zeros(len(self.locations), outputs + 1))
+        self.register_buffer("map_of_label", _map_of_label(self.body), persistent=False)
         context = _context(coverage.cpu())
         self.box = _poolable(bounding_box(context[0] > 0), self.grid.shape)
         self.register_buffer("context", context[:, *self.box], persistent=False)
-        self.deviations = Deviations(self.context[0] > 0)
+        self.deviations = Deviations(self.context[0] > 0, self.body.smoothing)
 
     def tissues(self, maps: torch.Tensor) -> torch.Tensor:
         """The tissue fractions ``(5, x, y, z)`` inside ``self.box``."""
-        return maps[1:][:, *self.box].to(self.head)
+        tissues = maps[1:][:, *self.box].to(self.head)
+        # Only jitter needs the fractions that are extrapolated past the coverage.
+        return tissues if self.body.needs_jitter else tissues * self.context[0]
 
-    def features(self, deviations: torch.Tensor) -> torch.Tensor:
-        """The body's output ``(N, x, y, z, width)`` inside ``self.box``."""
-        context = self.context.expand(len(deviations), -1, -1, -1, -1)
-        x = torch.cat([deviations * self.context[0], context], 1)
-        with reduced_precision(x.device):
-            features: torch.Tensor = self.body(channels_last(x))
-        return features.movedim(1, -1)
+    def shares(self, maps: torch.Tensor) -> torch.Tensor:
+        """How much of each voxel each of the body's maps grades: ``(maps, x, y, z)``."""
+        own = maps[2:][: len(self.body.own_maps)].float()
+        return torch.cat([(maps[:1] - own.sum(0)).clamp(min=0), own])
+
+    def features(self, deviations: torch.Tensor, voxels: torch.Tensor) -> torch.Tensor:
+        """The body's output ``(N, voxels, maps, outputs)``. ``voxels`` counts the covered ones."""
+        features: torch.Tensor = self.body(deviations, voxels, self.deviations, self.context)
+        return features
 
     def heads(self) -> torch.Tensor:
-        """Each location's output layer ``(L, width + 1)``: its weights, then its bias."""
+        """Each location's output layer ``(L, outputs + 1)``: its weights, then its bias."""
         return self.head + self.head_offsets
 
     def grade_patches(self, scan: CoarseInput) -> torch.Tensor:
-        features = self.head.new_zeros(*self.grid.shape, len(self.head) - 1)
-        features[self.box] = self.features(self.deviations(self.tissues(scan.maps))[None])[0]
-        pairs = zip(self.locations, self.heads(), strict=True)
-        grades = [features[self.grid.boxes[i]] @ head[:-1] + head[-1] for i, head in pairs]
-        return torch.stack(grades).tanh_()
+        deviations = self.deviations(self.tissues(scan.maps))
+        everywhere = torch.arange(deviations.shape[1], device=deviations.device)
+        covered = self.features(deviations[None], everywhere)[0].movedim(0, -1)
+        features = covered.new_zeros(*covered.shape[:2], *self.grid.shape)
+        within(features, self.box).copy_(self.deviations.as_image(covered))
+        patches, heads = self.grid.extract(features, self.locations).flatten(3), self.heads()
+        grades = (patches * heads[:, None, :-1, None]).sum(2).add_(heads[:, -1, None, None])
+        return grades.tanh_().unflatten(-1, self.grid.patch_shape)
+
+    def as_one_map(self, maps: torch.Tensor, scan: CoarseInput) -> torch.Tensor:
+        """Each voxel takes the grade of its own tissue, so that grades follow the anatomy."""
+        labels = scan.labels.to(maps.device)
+        own = self.map_of_label.index_select(0, labels.flatten().int()).view(labels.shape)
+        # Past the coverage, the nearest tissue goes on, so that interpolation keeps its grade.
+        nearest = self.shares(scan.maps.to(maps.device)).max(0).indices.byte()
+        for axis, size in enumerate(labels.shape):
+            nearest = nearest.repeat_interleave(2, axis).narrow(axis, 0, size)
+        return double(maps).gather(0, own.where(labels > 0, nearest)[None].long())[0]
+
+
+def _map_of_label(body: Body) -> torch.Tensor:
+    table = torch.zeros(256, dtype=torch.uint8)
+    for number, labels in enumerate(body.own_maps, 1):
+        table[list(labels)] = number
+    return table
 
 
 def _context(coverage: torch.Tensor) -> torch.Tensor:

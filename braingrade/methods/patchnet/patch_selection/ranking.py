@@ -4,9 +4,10 @@ from collections.abc import Iterable
 
 import numpy as np
 import torch
-from numpy.typing import NDArray
 from scipy.stats import ttest_ind
 
+from braingrade.cohort.sample import Sample
+from braingrade.cohort.splits import people_by_class
 from braingrade.methods.patchnet.patch_selection.cells import Cells
 from braingrade.runtime.errors import SettingsError
 
@@ -26,10 +27,14 @@ def top_cells(importance: torch.Tensor, candidates: torch.Tensor, count: int) ->
     return candidates[importance[candidates].argsort(descending=True, stable=True)[:count]]
 
 
-def t_statistics(features: Iterable[torch.Tensor], is_patient: NDArray[np.bool_]) -> torch.Tensor:
-    """Each cell's largest absolute t over each scan's features ``(kinds, cells)``."""
+def t_statistics(features: Iterable[torch.Tensor], sample: Sample) -> torch.Tensor:
+    """Each cell's largest absolute t between people, from each scan's ``(kinds, cells)``."""
     values = torch.stack(list(features)).numpy()
     varies = values.std(0) > 1e-6
+    controls, patients = (
+        np.stack([values[rows].mean(0)[varies] for rows in people])
+        for people in people_by_class(sample)
+    )
     t = np.zeros(varies.shape)
-    t[varies] = ttest_ind(values[is_patient][:, varies], values[~is_patient][:, varies]).statistic
+    t[varies] = ttest_ind(patients, controls).statistic
     return torch.from_numpy(np.abs(t).max(0))

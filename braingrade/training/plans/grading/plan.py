@@ -22,27 +22,29 @@ from braingrade.methods.protocol import Tensors
 from braingrade.runtime.devices import CPU
 from braingrade.runtime.tasks import Task
 from braingrade.runtime.weights import load_tensors, save_tensors
+from braingrade.segmentation.labels import LABELS, OTHER_INTRACRANIAL
 from braingrade.segmentation.shipped import BUNDLED_SEGMENTER
 from braingrade.segmentation.stored import load_segmenter
 from braingrade.training.checks import MIN_PER_CLASS
 from braingrade.training.folds import Fold, model_log_odds
 from braingrade.training.plans.grading.ensemble_fit import EnsembleFit
 from braingrade.training.plans.grading.variants import comparison_path, variants
+from braingrade.training.study import with_copies
 
 GRADES_ALONE = "grades alone"
 
 
 def fold_tasks(fold: Fold) -> list[Task]:
-    tasks: list[Task] = []
+    tasks = fold.copying()
     for fit in _inner_fits(fold):
         training = fit.tasks()
         after = [task.name for task in training]
         cost = 0.05 * len(fit.left_out) * len(training)
         tasks += [
             *training,
-            fold.task(fit.path("graded"), partial(_grade_left_out, fit), after, cost),
+            fold.task(fit.graded, partial(_grade_left_out, fit), after, cost),
         ]
-    if fold.settings.networks != "shared":
+    if not fold.settings.shares_body:
         tasks += _final_fits(fold)[0].tasks()
     tasks.append(
         fold.task(fold.weights, partial(_assemble, fold), [task.name for task in tasks], 3)
@@ -68,36 +70,45 @@ def _inner_fits(fold: Fold) -> list[EnsembleFit]:
 
 def _final_fits(fold: Fold) -> list[EnsembleFit]:
     """The final ensembles: the inner folds' if shared, else one trained on all training scans."""
-    if fold.settings.networks == "shared":
+    if fold.settings.shares_body:
         return _inner_fits(fold)
     return [EnsembleFit(fold, "everyone", fold.rows, fold.rows[:0])]
 
 
 def _grade_left_out(fit: EnsembleFit) -> Tensors:
-    ensemble = fit.load()
-    pairs = zip(fit.inputs(fit.left_out), fit.fold.study.sample.age[fit.left_out], strict=True)
+    ensemble, (scans, sample) = fit.load(), fit.examples(fit.left_out)
+    pairs = zip(scans, sample.age, strict=True)
     return vars(Measures.join([measure(ensemble.grade(scan), scan, age) for scan, age in pairs]))
 
 
-def _out_of_fold(fold: Fold) -> tuple[Measures, torch.Tensor]:
-    """Out-of-fold measures in the order of ``fold.rows``, and a mask of the covered structures."""
-    fits = _inner_fits(fold)
-    joined = Measures.join([Measures(**load_tensors(fit.path("graded"))) for fit in fits])
-    measures = joined[np.argsort(np.concatenate([fit.left_out for fit in fits]))]
+def _out_of_fold(fold: Fold) -> list[Measures]:
+    """Out-of-fold measures in the order of ``fold.rows``: of the scans, then of each copy."""
+    fits, copies = _inner_fits(fold), fold.settings.scanner_copies
+    joined = Measures.join([Measures(**load_tensors(fit.graded)) for fit in fits])
+    rows = np.concatenate([with_copies(fit.left_out, copies) for fit in fits])
+    return [joined[each] for each in np.argsort(rows, kind="stable").reshape(-1, 1 + copies).T]
+
+
+def _nodes(measures: Measures, settings: GradingSettings) -> torch.Tensor:
+    """A mask of the covered structures."""
     typical = load_segmenter(BUNDLED_SEGMENTER, CPU).typical_mm3
-    return measures, measures.volumes.median(0).values >= MIN_STRUCTURE_COVERAGE * typical
+    nodes = measures.volumes.median(0).values >= MIN_STRUCTURE_COVERAGE * typical
+    if settings.volume_reference == "template":  # skull stripping changes what is left there
+        nodes[LABELS.index(OTHER_INTRACRANIAL)] = False
+    return nodes
 
 
 def _fit(
     fold: Fold, settings: GradingSettings, repeat: int = 0, members: int = MEMBERS
 ) -> Classifier | None:
     """Fit a classifier. None if it needs age and too few people have one."""
-    measures, nodes = _out_of_fold(fold)
+    versions = _out_of_fold(fold)
     usable = ~np.isnan(fold.sample.age) | ("age" not in settings.features)
     if min(fold.sample[usable].people_per_class()) < MIN_PER_CLASS:
         return None
     seed = fold.seed("classifier", repeat)
-    return fit_classifier(settings, nodes, measures[usable], fold.sample[usable], seed, members)
+    nodes, versions = _nodes(versions[0], settings), [each[usable] for each in versions]
+    return fit_classifier(settings, nodes, versions, fold.sample[usable], seed, members)
 
 
 def _assemble(fold: Fold) -> Tensors:
@@ -106,7 +117,8 @@ def _assemble(fold: Fold) -> Tensors:
         name: classifier for name, classifier in fitted.items() if classifier is not None
     }
     ensembles = [fit.load() for fit in _final_fits(fold)]
-    return GradingModel(ensembles, classifiers, _out_of_fold(fold)[1]).weights()
+    nodes = _nodes(_out_of_fold(fold)[0], fold.settings)
+    return GradingModel(ensembles, classifiers, nodes).weights()
 
 
 def _test(fold: Fold) -> Tensors:

@@ -1,10 +1,11 @@
-"""The tasks that train and test one sMRI-PatchNet. Cells are chosen from training scans only.
+"""The tasks that train and test one sMRI-PatchNet.
 
-Each inner fold has an explainer, which explains the patients left out of that fold, and a network,
-whose scores for the left-out people set the calibration.
+Each inner fold goes through the whole method: evidence, explainer, cells and network. Its scores
+for the people whom it left out set the calibration. The model is then fitted on everyone, with
+the cells that all the explainers choose together.
 """
 
-from collections.abc import Iterator
+from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
 
@@ -13,121 +14,92 @@ import torch
 
 from braingrade.cohort.calibration import fit_calibration
 from braingrade.cohort.splits import stratified_folds
-from braingrade.methods.inputs.coarse import CoarseInput
 from braingrade.methods.patchnet.model import PatchNetModel
 from braingrade.methods.patchnet.patch_selection.cells import Cells
-from braingrade.methods.patchnet.patch_selection.ranking import (
-    covered_cells,
-    t_statistics,
-    top_cells,
-)
+from braingrade.methods.patchnet.patch_selection.ranking import covered_cells
 from braingrade.methods.patchnet.settings import PatchNetSettings
 from braingrade.methods.protocol import Tensors
-from braingrade.runtime.devices import choose_device
 from braingrade.runtime.tasks import Task
 from braingrade.runtime.weights import load_tensors
-from braingrade.segmentation.labels import CLASS_COUNT, to_classes
 from braingrade.training.folds import Fold, model_log_odds
+from braingrade.training.plans.patchnet.cell_choice import cell_contents, choose_cells
 from braingrade.training.plans.patchnet.inner_fit import InnerFit
-from braingrade.training.plans.patchnet.training_views import TrainingViews
-from braingrade.training.study import PREPARED, Cached
+from braingrade.training.study import COPIED, PREPARED
 
 EXPLAINER = "ResNet explainer"
-SCANS_FOR_CONTENTS = 30
 
 
 def fold_tasks(fold: Fold) -> list[Task]:
     settings: PatchNetSettings = fold.settings
     covered_cells(Cells(settings.patch_size), fold.study.coverage(), settings.patch_count)
-    views, inner = TrainingViews(fold), inner_fits(fold)
-    tasks = [fold.task(views.path, views.fit, [PREPARED], 0.02 * len(fold.rows))]
-
-    def names() -> list[str]:
-        return [task.name for task in tasks]
-
-    if settings.selection == "shapley":
-        cost = 0.3 * settings.explained_patients * settings.refined_cells / len(inner)
-        tasks += [fold.task(fit.explainer_path, fit.fit_explainer, names(), cost) for fit in inner]
-    tasks.append(fold.task(_cells_path(fold), partial(_choose_cells, fold), names(), 1))
-    fits = {fit.name: fit for fit in inner + _final_fits(fold)}.values()
-    tasks += [
-        fold.task(fit.network_path, partial(fit.fit_network, _cells_path(fold)), names(), 3)
-        for fit in fits
-    ]
-    tasks.append(fold.task(fold.weights, partial(_assemble, fold), names(), 1))
+    inner, final = inner_fits(fold), _final_fit(fold)
+    tasks: list[Task] = []
+    for fit in inner:
+        ranking = _ranking_tasks(fit)
+        tasks += ranking + _network_tasks(fit, [fit], 1, ranking)
+    tasks.append(_views_task(final))
+    tasks += _network_tasks(final, inner, settings.members, tasks)
+    tasks.append(fold.task(fold.weights, partial(_assemble, fold), _names(tasks), 1))
     if len(fold.held_out):
-        tasks.append(
-            fold.task(fold.tested, partial(_test, fold), names(), 0.1 * len(fold.held_out))
-        )
-    return tasks
+        cost = 0.1 * len(fold.held_out)
+        tasks.append(fold.task(fold.tested, partial(_test, fold), _names(tasks[-1:]), cost))
+    return fold.copying() + tasks
 
 
 def inner_fits(fold: Fold) -> list[InnerFit]:
     splits = stratified_folds(fold.sample, fold.settings.inner_folds, fold.seed("inner"))
-    return [InnerFit(fold, f"inner{k}", *split) for k, split in enumerate(splits)]
+    return [
+        InnerFit(fold, f"inner{k}", fold.rows[a], fold.rows[b]) for k, (a, b) in enumerate(splits)
+    ]
 
 
-def _final_fits(fold: Fold) -> list[InnerFit]:
-    everyone = np.arange(len(fold.rows))
-    return (
-        inner_fits(fold)
-        if fold.settings.ensemble
-        else [InnerFit(fold, "all", everyone, everyone[:0])]
-    )
+def _final_fit(fold: Fold) -> InnerFit:
+    return InnerFit(fold, "everyone", fold.rows, fold.rows[:0])
 
 
-def _cells_path(fold: Fold) -> Path:
-    return fold.path("cells", fold.recipe)
+def _names(tasks: Sequence[Task]) -> list[str]:
+    return [task.name for task in tasks]
 
 
-def _choose_cells(fold: Fold) -> Tensors:
-    settings: PatchNetSettings = fold.settings
-    cells = Cells(settings.patch_size)
-    if settings.selection == "shapley":
-        explained = [load_tensors(fit.explainer_path)["values"] for fit in inner_fits(fold)]
-        importance = torch.cat(explained).mean(0)
-    else:
-        importance = t_statistics(_cell_features(fold, cells), fold.sample.is_patient)
-    candidates = covered_cells(cells, fold.study.coverage(), settings.patch_count)
-    return {
-        "chosen": top_cells(importance, candidates, settings.patch_count),
-        "importance": importance.float(),
-        "contents": _contents(fold, cells),
-    }
+def _views_task(fit: InnerFit) -> Task:
+    return fit.fold.task(fit.views.path, fit.views.fit, [PREPARED, COPIED], 0.02 * len(fit.rows))
 
 
-def _cell_features(fold: Fold, cells: Cells) -> Iterator[torch.Tensor]:
-    """Each cell's total intensity, or its total of each tissue."""
-    for scan in fold.study.inputs(fold.rows, "coarse", CoarseInput):
-        if fold.settings.input == "intensity":
-            yield cells.totals(scan.image, 2)[None]
-        else:
-            yield torch.stack([cells.totals(tissue, 4) for tissue in scan.maps[1:]])
+def _ranking_tasks(fit: InnerFit) -> list[Task]:
+    settings, views = fit.fold.settings, _views_task(fit)
+    if settings.selection != "shapley":
+        return [views]
+    cost = 0.3 * settings.explained_patients * settings.refined_cells / settings.inner_folds
+    return [views, fit.fold.task(fit.explainer_path, fit.fit_explainer, [views.name], cost)]
 
 
-def _contents(fold: Fold, cells: Cells) -> torch.Tensor:
-    scans = fold.study.inputs(fold.rows[:SCANS_FOR_CONTENTS], "coarse", CoarseInput)
-    first = cells.numbers(2) * CLASS_COUNT
-    counts = torch.zeros((cells.count + 1) * CLASS_COUNT)
-    for scan in scans:
-        counts += torch.bincount((first + to_classes(scan.labels)).flatten(), None, len(counts))
-    return counts.view(-1, CLASS_COUNT)[:-1, 1:] * 2**3 / len(scans)
+def _network_tasks(
+    fit: InnerFit, explained_by: Sequence[InnerFit], members: int, after: Sequence[Task]
+) -> list[Task]:
+    fold, explainers = fit.fold, [each.explainer_path for each in explained_by]
+    choose = partial(choose_cells, fold, fit.rows, explainers)
+    cells = fold.task(fit.cells_path, choose, _names(after), 1)
+    return [cells] + [
+        fold.task(fit.network_path(member), partial(fit.fit_network, member), [cells.name], 3)
+        for member in range(members)
+    ]
 
 
 def _calibration(fold: Fold, paths: list[Path]) -> tuple[float, float]:
-    scores = np.zeros(len(fold.rows))
+    scores = np.zeros(len(fold.study.sample))
     for fit, path in zip(inner_fits(fold), paths, strict=True):
         scores[fit.left_out] = load_tensors(path)["scores"].numpy()
-    return fit_calibration(scores, fold.sample)
+    return fit_calibration(scores[fold.rows], fold.sample)
 
 
 def _assemble(fold: Fold) -> Tensors:
-    model = PatchNetModel(fold.settings, fold.study.coverage())
-    model.viewer = TrainingViews(fold).viewer()
-    model.load_state_dict(load_tensors(_cells_path(fold)), strict=False)
-    for member, fit in zip(model.members, _final_fits(fold), strict=True):
-        member.load_state_dict(load_tensors(fit.network_path), strict=False)
-    paths = [fit.network_path for fit in inner_fits(fold)]
+    model, final = PatchNetModel(fold.settings, fold.study.coverage()), _final_fit(fold)
+    model.viewer = final.views.viewer()
+    cells = load_tensors(final.cells_path) | {"contents": cell_contents(fold)}
+    model.load_state_dict(cells, strict=False)
+    for number, member in enumerate(model.members):
+        member.load_state_dict(load_tensors(final.network_path(number)), strict=False)
+    paths = [fit.network_path() for fit in inner_fits(fold)]
     model.calibration.copy_(torch.tensor(_calibration(fold, paths)))
     return dict(model.state_dict())
 
@@ -136,10 +108,7 @@ def _test(fold: Fold) -> Tensors:
     log_odds = model_log_odds(fold.assess_held_out())
     if fold.settings.selection != "shapley":
         return log_odds
-    viewer, fits = TrainingViews(fold).viewer(), inner_fits(fold)
-    explainers, device = [fit.explainer() for fit in fits], choose_device(fold.study.device)
-    inputs: Cached[Tensors] = fold.study.inputs(fold.held_out, fold.settings.input_kind, dict)
-    views = (viewer(prepared).to(device) for prepared in inputs)
-    scores = torch.tensor([[explainer(view) for explainer in explainers] for view in views]).mean(1)
+    fits = inner_fits(fold)
+    scores = [list(map(fit.explainer(), fit.views.of_others(fold.held_out))) for fit in fits]
     slope, intercept = _calibration(fold, [fit.explainer_path for fit in fits])
-    return log_odds | {EXPLAINER: slope * scores + intercept}
+    return log_odds | {EXPLAINER: slope * torch.tensor(scores).mean(0) + intercept}
