@@ -215,7 +215,8 @@ def test_results_outlast_an_input_that_is_absent_for_a_while(bids, out, copy, tm
     scan = braingrade.Scan(link, 70, "F")
     assert "datalad get" in braingrade.process_scan(scan, copy).verdict.failures[0]
     shutil.copy(anat(bids, "left"), tmp_path / "content")
-    assert not braingrade.process_scan(scan, copy).computed
+    options = braingrade.Options(models=BOTH_MODELS[1:])
+    assert not braingrade.process_scan(scan, copy, options).computed
     assert (
         anat(copy, "left", "predictions.tsv").read_text()
         == anat(out, "left", "predictions.tsv").read_text()

@@ -14,7 +14,7 @@ from recipes.segmenter import training
 from recipes.segmenter.crops import draw_crop
 from recipes.segmenter.heads import Head, TrainingHeads
 from recipes.segmenter.losses import allowed_classes
-from recipes.segmenter.normalisation import folded, restart_blocks
+from recipes.segmenter.normalisation import add_normalisation, folded
 from recipes.segmenter.sources import ixi_split, manual_scans, unlabelled_slabs
 
 
@@ -29,9 +29,7 @@ def head():
 
 def new_network():
     torch.manual_seed(0)
-    network = SegmentationNetwork().to(memory_format=torch.channels_last_3d)
-    restart_blocks(network)
-    return network
+    return SegmentationNetwork().to(memory_format=torch.channels_last_3d)
 
 
 def test_mirrored_crops_swap_the_names_of_the_sides(head):
@@ -58,14 +56,15 @@ def test_a_training_that_is_stopped_halfway_ends_as_one_that_was_not(head, tmp_p
     assert not torch.equal(stopped.classify.weight, straight.classify.weight)
 
 
-def test_folding_the_normalisation_changes_no_answer():
+def test_adding_and_folding_the_normalisation_change_no_answer():
     network = new_network()
-    for block in [*network.encode, *network.decode]:
-        torch.nn.init.normal_(block.second.weight, std=0.05)
     image = 250 * torch.rand(32, 32, 32)
     views = [View(image, image > 0, WORKING_GRID, 1.0)]
     with torch.no_grad():
-        network(views)  # moves the running statistics
+        before = network(views)[0].context
+        add_normalisation(network, views)
+        torch.testing.assert_close(network.eval()(views)[0].context, before, atol=1e-4, rtol=1e-4)
+        network.train()(views)  # moves the running statistics
         plain = SegmentationNetwork()
         plain.load_state_dict(folded(network).state_dict())
         expected = network.eval()(views)[0].context

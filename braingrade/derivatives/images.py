@@ -28,7 +28,7 @@ def write_image(
 ) -> None:
     """Write on the working grid, or on another if its affine is given; then the sidecar."""
     data = data.to(torch.uint8) if data.dtype == torch.bool else data
-    image = nib.Nifti1Image(data.permute(2, 1, 0).contiguous().cpu().numpy().T, None)
+    image = nib.Nifti1Image(np.asfortranarray(data.cpu().numpy()), None)
     placed, code = (WORKING_GRID.affine, "mni") if affine is None else (affine, code)
     image.set_sform(placed, code)
     image.set_qform(placed, code)

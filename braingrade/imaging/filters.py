@@ -40,7 +40,15 @@ def gaussian(data: torch.Tensor, sigmas: float | Sequence[float]) -> torch.Tenso
 
 def dilate(mask: torch.Tensor, radius: int) -> torch.Tensor:
     """Grow a mask by a cube of ``radius`` voxels."""
-    return convolve(mask.float(), [1.0] * (radius + 1)) > 0
+    mask = mask.bool()
+    for axis in SPATIAL_AXES:
+        grown, size = mask.clone(), mask.shape[axis]
+        for offset in range(1, min(radius + 1, size)):
+            for here, there in ((offset, 0), (0, offset)):
+                part = grown.narrow(axis, here, size - offset).view(torch.uint8)
+                part |= mask.narrow(axis, there, size - offset).view(torch.uint8)
+        mask = grown
+    return mask
 
 
 def erode(mask: torch.Tensor, radius: int) -> torch.Tensor:

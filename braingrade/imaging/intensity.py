@@ -55,11 +55,10 @@ def standardise(image: torch.Tensor, grey: float, white: float) -> torch.Tensor:
     """
     if not 0 < grey < white:  # not T1-weighted; the quality check reports that
         return image * (WHITE / max(grey, white))
-    return (
-        image.clamp(max=grey) * (GREY / grey)
-        + (image.clamp(grey, white) - grey) * ((WHITE - GREY) / (white - grey))
-        + (image - white).clamp_(min=0) * (WHITE / white)
-    )
+    dark, middle, bright = GREY / grey, (WHITE - GREY) / (white - grey), WHITE / white
+    excess = (image - grey).clamp_(min=0)
+    result = (image * dark).add_(excess, alpha=middle - dark)
+    return result.add_(excess.sub_(white - grey).clamp_(min=0), alpha=bright - middle)
 
 
 @cache

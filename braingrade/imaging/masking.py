@@ -11,7 +11,7 @@ from braingrade.imaging.components import largest_solid
 from braingrade.imaging.filters import dilate
 from braingrade.imaging.geometry import Affine, Grid, Volume, bounding_box
 from braingrade.imaging.resampling import resample, shrink
-from braingrade.runtime.devices import quantiles
+from braingrade.runtime.devices import channels_last, fastest_type, quantiles
 from braingrade.runtime.errors import UnusableScanError
 
 NETWORK_SHAPE = (128, 128, 128)
@@ -44,12 +44,12 @@ def find_brain(head: Volume, to_native: Affine | None = None) -> Volume:
         view = Grid(NETWORK_SHAPE, to_native @ HEAD_VIEW.affine)
     # Unoptimised TorchScript is as fast here, and its first calls are not slower or different.
     with torch.no_grad(), torch.jit.optimized_execution(False):
-        batch = _normalise(resample(coarse, view))[None, None]
-        probability = _network(head.data.device)(batch)[0, 1]
+        batch = _normalise(resample(coarse, view))[None, None].to(fastest_type(head.data.device))
+        probability = _network(batch.device, batch.dtype)(channels_last(batch))[0, 1].float()
     solid = largest_solid(probability > 0.5)
     if int(solid.sum()) * view.voxel_mm3 < MIN_BRAIN_MM3:
         raise UnusableScanError("No brain was found in the image.")
-    return Volume(torch.where(solid, probability.clamp(min=0.51), 0).float(), view.affine)
+    return Volume(torch.where(solid, probability.clamp(min=0.51), 0), view.affine)
 
 
 def brain_mask(brain: Volume, grid: Grid) -> torch.Tensor:
@@ -104,9 +104,10 @@ def network_path() -> str:
 
 
 @cache
-def _network(device: torch.device) -> torch.nn.Module:
+def _network(device: torch.device, dtype: torch.dtype) -> torch.nn.Module:
     with warnings.catch_warnings(action="ignore"):  # TorchScript is deprecated
         network: torch.nn.Module = torch.jit.load(network_path(), map_location=device)
+    network.to(dtype, memory_format=torch.channels_last_3d)  # type: ignore[call-overload]
     return network.eval()
 
 

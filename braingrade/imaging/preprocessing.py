@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal
 
+import numpy as np
 import torch
 
 from braingrade.imaging.conforming import conform
@@ -18,7 +19,7 @@ from braingrade.imaging.masking import (
     is_stripped,
 )
 from braingrade.imaging.registration import register_finely, register_roughly
-from braingrade.imaging.resampling import resample
+from braingrade.imaging.resampling import carry, resample, shrink
 from braingrade.imaging.template import template_brain
 from braingrade.runtime.errors import UnusableScanError
 
@@ -57,7 +58,8 @@ def preprocess(
     if stripped:
         head = clear_background(head, brain)
     seen = field_of_view(head, stripped)
-    rough = register_roughly(_masked(head, _mask(head, brain, stripped)), seen)
+    coarse = shrink(head, 2)
+    rough = register_roughly(_masked(coarse, _mask(coarse, brain, stripped)), seen)
     mask = _mask(head, brain if stripped else find_brain(head, rough), stripped)
     noise = _relative_noise(head, mask)
     if recipe == "ants":
@@ -67,9 +69,8 @@ def preprocess(
     else:
         head = _denoise_brain(head, mask, noise)
         to_native = register_finely(_masked(head, mask), seen, rough)
-    coverage = resample(seen, WORKING_GRID, to_native, "nearest") > 0
-    inside = resample(head.with_data(mask), WORKING_GRID, to_native) > 0.5
-    aligned = resample(head, WORKING_GRID, to_native) * coverage
+    coverage, inside = (_in_template(each, to_native) for each in (seen, head.with_data(mask)))
+    aligned = resample(head, WORKING_GRID, to_native).mul_(coverage)
     image, corrected = _correct_and_standardise(aligned, inside, with_bias=recipe == "fast")
     scan = Preprocessed(image, coverage, to_native, stripped, _voxel_mm(volume))
     return scan, Evidence(corrected, inside, noise, conformed)
@@ -99,10 +100,16 @@ def _mask(head: Volume, brain: Volume, stripped: bool) -> torch.Tensor:
     return head.data > 0 if stripped else brain_mask(brain, head.grid)
 
 
+def _in_template(mask: Volume, to_native: Affine) -> torch.Tensor:
+    placed = Volume(mask.data.bool(), np.linalg.inv(to_native) @ mask.affine)
+    return carry(placed, WORKING_GRID).contiguous()
+
+
 def _masked(head: Volume, mask: torch.Tensor) -> Volume:
     """The brain alone, with a margin into which smoothing can spread."""
     margin = round(16 / head.grid.spacing.min())
-    brain = head.with_data(head.data * mask).crop(bounding_box(mask))
+    box = bounding_box(mask)
+    brain = head.crop(box).with_data(head.data[box] * mask[box])
     padded = brain.grid.crop(tuple(slice(-margin, size + margin) for size in brain.grid.shape))
     return Volume(torch.nn.functional.pad(brain.data, [margin] * 6), padded.affine)
 

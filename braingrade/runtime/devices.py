@@ -61,6 +61,11 @@ def has_bfloat16(device: torch.device) -> bool:
     return torch.cpu._is_avx512_bf16_supported()
 
 
+def fastest_type(device: torch.device) -> torch.dtype:
+    """For a TorchScript network, which :func:`reduced_precision` does not reach."""
+    return torch.bfloat16 if has_bfloat16(device) else torch.float32
+
+
 def reduced_precision(device: torch.device) -> torch.autocast:
     """A context in which convolutions use bfloat16 if the hardware has it."""
     return torch.autocast(device.type, dtype=torch.bfloat16, enabled=has_bfloat16(device))

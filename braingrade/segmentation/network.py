@@ -105,18 +105,20 @@ class SegmentationNetwork(nn.Module):
             skips.append(x)
         for level in (1, 0):
             x = self.decode[level](skips[level] + _double(self.up[level + 1](x)))
-        x = self.skip(fine) + self.detail(channels) + _double(self.up[0](x))
-        contexts = (x + self.refine(x.relu())).movedim(1, -1).float().unbind()
+        x = self.skip(fine).add_(self.detail(channels)).add_(_double(self.up[0](x)))
+        contexts = self.refine(x.relu()).add_(x).movedim(1, -1).unbind()
         images = [F.pad(view.image, [MARGIN] * 6).div_(WHITE) for view in views]
         return [Features(*pair) for pair in zip(contexts, images, strict=True)]
 
     def read_out(self, features: Features, voxels: torch.Tensor) -> torch.Tensor:
         """Logits ``(N, 134)`` of voxels ``(N, 3)``, whose own intensities sharpen the borders."""
-        around = _neighbourhoods(features.image, voxels)
-        own = around[:, :1]
-        steps = 2 * torch.tanh(4 * (own - own.new_tensor([0.35, 0.6, 0.8])))
-        edges = 3 * (around[:, 1:] - own).clamp(-0.7, 0.7)
-        hidden = self.mix(torch.cat([_interpolate(features.context, voxels), steps, edges], 1))
+        context, around = _interpolate(features.context, voxels), _around(features.image, voxels)
+        own = around[:1]
+        steps = (own - own.new_tensor([[0.35], [0.6], [0.8]])).mul_(4).tanh_().mul_(2)
+        edges = around[1:].sub_(own).clamp_(-0.7, 0.7).mul_(3)
+        local = torch.cat([steps, edges]).to(context.dtype)
+        of_context, of_local = self.mix.weight.split([context.shape[1], len(local)], 1)
+        hidden = F.linear(context, of_context, self.mix.bias).addmm(local.T, of_local.T)
         logits: torch.Tensor = self.classify(hidden.relu_())
         return logits
 
@@ -145,9 +147,10 @@ def _position(grid: Grid, device: torch.device) -> torch.Tensor:
     return torch.cat([phases.sin(), phases.cos()], -1).movedim(-1, 0)[None]
 
 
-def _neighbourhoods(image: torch.Tensor, voxels: torch.Tensor) -> torch.Tensor:
+def _around(image: torch.Tensor, voxels: torch.Tensor) -> torch.Tensor:
+    """Intensities ``(25, N)``. With the voxels last, all arithmetic on them is vectorised."""
     steps = flat_index(voxels.new_tensor(NEIGHBOURS) + MARGIN, image.shape)
-    index = flat_index(voxels, image.shape)[:, None] + steps
+    index = steps[:, None] + flat_index(voxels, image.shape)
     return image.flatten().index_select(0, index.flatten()).view(index.shape)
 
 
@@ -156,8 +159,9 @@ def _interpolate(context: torch.Tensor, voxels: torch.Tensor) -> torch.Tensor:
 
     A 1 mm voxel lies on a 2 mm point or halfway to the next, so it is the mean of its corners.
     """
-    voxels = voxels.minimum(2 * voxels.new_tensor(context.shape[:3]) - 2).int()
-    strides = voxels.new_tensor([context.shape[1] * context.shape[2], context.shape[2], 1])
-    x, y, z = (torch.stack([voxels >> 1, (voxels + 1) >> 1], -1) * strides[:, None]).unbind(1)
-    rows = (x[:, :, None, None] + y[:, None, :, None] + z[:, None, None, :]).flatten(1)
-    return F.embedding_bag(rows, context.flatten(0, 2), mode="sum") / len(CORNERS)
+    shape, corners = context.shape[:3], voxels.new_tensor(CORNERS)
+    voxels = voxels.T.contiguous().int().minimum(2 * voxels.new_tensor(shape).int()[:, None] - 2)
+    steps = flat_index(corners[:, None] * corners, shape)  # for each way of lying between points
+    rows = steps.index_select(0, flat_index((voxels & 1).T, (2, 2, 2)))
+    rows += flat_index((voxels >> 1).T, shape)[:, None]
+    return F.embedding_bag(rows, context.flatten(0, 2), mode="sum").div_(len(CORNERS))

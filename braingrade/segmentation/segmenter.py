@@ -23,6 +23,8 @@ from braingrade.segmentation.islands import without_islands
 from braingrade.segmentation.labels import CLASS_COUNT, LABELS, to_labels
 from braingrade.segmentation.network import CORNERS, Features, SegmentationNetwork, View
 
+# No cavity reaches the last slices, and with them the network would need 16 more.
+VIEWED = (slice(0, 176), slice(0, WORKING_GRID.shape[1]), slice(0, 176))
 CAVITY_REACH = 3  # voxels of 2 mm by which the cavity may exceed the template's brain
 FINEST_INTERPOLATED_MM3 = 0.3  # finer grids take the nearest working voxel's label
 VOXELS_AT_ONCE = {"cpu": 8192, "cuda": 2**18}  # on a CPU, few enough to stay in its cache
@@ -35,7 +37,7 @@ class Segmentation:
     labels: torch.Tensor
     runner_up: torch.Tensor  # each voxel's second most likely label
     lead: torch.Tensor  # the first label's share of the two, from 0.5 to 1
-    template_mm3: torch.Tensor  # (133,) sums of probabilities, which are steadier than counts
+    template_mm3: torch.Tensor  # (133,) sums of those shares, which are steadier than counts
 
 
 @torch.no_grad()
@@ -43,21 +45,18 @@ def segment(
     network: SegmentationNetwork, image: torch.Tensor, coverage: torch.Tensor, voxel_mm: float
 ) -> Segmentation:
     """Run the network once, and read out every voxel in or next to the cranial cavity."""
+    view = View(image[VIEWED], coverage[VIEWED], WORKING_GRID.crop(VIEWED), voxel_mm)
     with reduced_precision(image.device):
-        [features] = network([View(image, coverage, WORKING_GRID, voxel_mm)])
+        [features] = network([view])
     region = _near_cavity(network, features, coverage)
-    volumes = torch.zeros(CLASS_COUNT, dtype=torch.float64, device=image.device)
-    classes, leads = [], []
-    for logits in _logits(network, features, region.nonzero()):
-        volumes += logits.softmax(1).sum(0)
-        first = _most_likely(logits)
-        best = logits.gather(1, first)
-        second = _most_likely(logits.scatter_(1, first, -torch.inf))
-        classes.append(torch.cat([first, second], 1))
-        leads.append((best - logits.gather(1, second))[:, 0].sigmoid())
-    labels, runner_up = (_fill(region, each, 0) for each in to_labels(torch.cat(classes)).T)
-    lead = _fill(region, torch.cat(leads), 1)
-    return Segmentation(without_islands(labels), runner_up, lead, volumes[1:].cpu())
+    parts = map(_two_most_likely, _logits(network, features, region.nonzero()))
+    first, second, lead = (torch.cat(each) for each in zip(*parts, strict=True))
+    volumes = lead.new_zeros(CLASS_COUNT, dtype=torch.float64)
+    volumes.index_add_(0, first, lead.double()).index_add_(0, second, (1 - lead).double())
+    labels, runner_up = (_fill(region, to_labels(each), 0) for each in (first, second))
+    return Segmentation(
+        without_islands(labels), runner_up, _fill(region, lead, 1), volumes[1:].cpu()
+    )
 
 
 def labels_on(found: Segmentation, grid: Grid) -> torch.Tensor:
@@ -127,6 +126,13 @@ def _logits(
 
     # Even no voxels give one result, so that callers can always join them.
     return Batching(VOXELS_AT_ONCE[voxels.device.type]).map(read_out, max(len(voxels), 1))
+
+
+def _two_most_likely(logits: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor, torch.Tensor]:
+    first = _most_likely(logits)
+    best = logits.gather(1, first)
+    second = _most_likely(logits.scatter_(1, first, -torch.inf))
+    return first[:, 0], second[:, 0], (best - logits.gather(1, second))[:, 0].sigmoid()
 
 
 def _most_likely(scores: torch.Tensor) -> torch.Tensor:

@@ -113,7 +113,9 @@ def _log_probabilities(
     with reduced_precision(device):
         features = network(views)
     return [
-        network.read_out(each, example.crop.voxels.to(device)).log_softmax(1)
+        network.read_out(
+            replace(each, context=each.context.float()), example.crop.voxels.to(device)
+        ).log_softmax(1)
         for each, example in zip(features, examples, strict=True)
     ]
 

@@ -43,6 +43,11 @@ def measure(grades: torch.Tensor, scan: CoarseInput, age: float | None) -> Measu
     return Measures(structure_means(grades, scan.labels)[None], scan.volumes[None], ages)
 
 
+def _drawn(grades: torch.Tensor) -> torch.Tensor:
+    """At 1 mm, in steps of 1/256, which makes its files a third the size."""
+    return double(grades * 256).round_().div_(256)
+
+
 class GradingModel(nn.Module):
     nodes: torch.Tensor
 
@@ -92,4 +97,4 @@ class GradingModel(nn.Module):
             for name, classifier in self.classifiers.items()
             if name == WITHOUT_AGE or age is not None
         }
-        return Assessment(log_odds, lambda: double(grades), measures.grades[0])
+        return Assessment(log_odds, lambda: _drawn(grades), measures.grades[0])

@@ -2,7 +2,6 @@
 
 import dataclasses
 from dataclasses import dataclass
-from functools import cached_property
 from typing import cast
 
 import numpy as np
@@ -13,19 +12,14 @@ from msgspec.structs import replace
 from braingrade import __version__
 from braingrade.cohort.calibration import probability
 from braingrade.derivatives.freshness import discard, is_current
-from braingrade.derivatives.images import read_working_image, write_image
-from braingrade.derivatives.preprocessed import read_preprocessed
 from braingrade.derivatives.records import (
     ModelRecord,
     Prediction,
     PreprocessingRecord,
     SegmentationRecord,
-    fields_of,
 )
 from braingrade.derivatives.tables import write_table
-from braingrade.imaging.geometry import WORKING_GRID, Volume
 from braingrade.imaging.preprocessing import Preprocessed
-from braingrade.imaging.resampling import carry
 from braingrade.methods.bundles import Bundle, Manifest
 from braingrade.methods.inputs.coverage import (
     MAX_MISSING_SHARE,
@@ -37,15 +31,14 @@ from braingrade.methods.loading import bundle_settings, load_model
 from braingrade.methods.protocol import WITHOUT_AGE, Z_SCORES, Assessment, CellModel
 from braingrade.methods.registry import METHODS
 from braingrade.participant import hashes
+from braingrade.participant.cavity import Cavity
 from braingrade.participant.conflicts import is_other_model
 from braingrade.participant.job import Job
 from braingrade.participant.measurement import model_measurement
 from braingrade.participant.model_norms import NormsChoice
-from braingrade.participant.native import native_grid
 from braingrade.participant.progress import Progress
 from braingrade.participant.stages.measure import structure_table
 from braingrade.participant.stages.segment import model_labels
-from braingrade.runtime.devices import choose_device
 from braingrade.segmentation.labels import count_voxels, structure_means
 from braingrade.segmentation.norms import Floats, load_norms
 from braingrade.segmentation.stored import load_segmenter
@@ -65,29 +58,14 @@ class HeldOut:
 class _Answer:
     prediction: Prediction
     log_odds: float | None
-    map: torch.Tensor  # on the working grid
+    map: torch.Tensor  # for each voxel of the cavity
     usual_log_odds: float | None
 
 
-@dataclass(frozen=True)
-class _Images:
-    """Read when the first model needs them, and shared with the others."""
-
-    job: Job
-
-    @cached_property
-    def scan(self) -> Preprocessed:
-        return read_preprocessed(self.job.files, choose_device(self.job.options.device))
-
-    @cached_property
-    def labels(self) -> torch.Tensor:
-        return read_working_image(self.job.files.labels).to(self.scan.image.device)
-
-
 def grade_scan(job: Job, progress: Progress) -> Progress:
-    images = _Images(job)
+    cavity = Cavity(job)
     for bundle in job.bundles:
-        progress = apply_model(job, bundle, progress, images=images)
+        progress = apply_model(job, bundle, progress, cavity=cavity)
     return progress
 
 
@@ -96,7 +74,7 @@ def apply_model(
     bundle: Bundle,
     before: Progress,
     held_out: HeldOut | None = None,
-    images: _Images | None = None,
+    cavity: Cavity | None = None,
 ) -> Progress:
     if before.verdict.failures:
         return before
@@ -112,8 +90,8 @@ def apply_model(
     stored = ModelRecord.find(job.files, name)
     if is_other_model(stored, (held_out or bundle).sha256, bundle.is_bundled):
         discard(job.files.all_of_model(name))  # allowed before anything was computed
-    images = images or _Images(job)
-    answer = _answer(job, bundle, name, images, prevalence)
+    cavity = cavity or Cavity(job)
+    answer = _answer(job, bundle, name, cavity, prevalence)
     prediction = answer.prediction
     if held_out:
         notes = [*prediction.notes, held_out.note]
@@ -137,14 +115,13 @@ def apply_model(
         norms=norms,
         usual_log_odds=answer.usual_log_odds,
     )
-    _write_native_map(job, name, answer.map, images.scan, record)
-    write_image(job.files.statmap(name), answer.map, fields_of(record))
+    cavity.write_maps(name, answer.map, record)
     return before
 
 
-def _answer(job: Job, bundle: Bundle, name: str, images: _Images, prevalence: float) -> _Answer:
+def _answer(job: Job, bundle: Bundle, name: str, cavity: Cavity, prevalence: float) -> _Answer:
     """Run the model, and write its table."""
-    scan, labels, manifest = images.scan, images.labels, bundle.manifest
+    scan, labels, manifest = cavity.scan, cavity.labels, bundle.manifest
     device = scan.image.device
     model, coverage = load_model(bundle, device)
     seen = PreprocessingRecord.load(job.files).source_fingerprint in manifest.fingerprints
@@ -154,15 +131,14 @@ def _answer(job: Job, bundle: Bundle, name: str, images: _Images, prevalence: fl
     assessment = _assess(job, bundle, scan, labels)
     prediction, log_odds = _with_probability(prediction, job, manifest, assessment, prevalence)
     drawn = assessment.working_map() if assessment.working_map else scan.image * torch.nan
-    grades = drawn.where(coverage & (labels > 0), torch.nan)
+    grades = cavity.values(drawn).where(cavity.values(coverage), torch.nan)
     if METHODS[manifest.method].table == "cells":
         table = pd.DataFrame(cast(CellModel, model).describe_cells())
         table["contribution"] = _rounded(assessment.cell_contributions)
         write_table(job.files.cells(name), table, job.sources)
     else:
-        table = _grades(
-            job, grades, labels, load_segmenter(bundle.segmenter_path, device).typical_mm3
-        )
+        typical = load_segmenter(bundle.segmenter_path, device).typical_mm3
+        table = _grades(job, grades, cavity.values(labels), typical)
         if bundle_settings(bundle).input_kind == Z_SCORES:
             answered = None if log_odds is None else assessment.structure_contributions
             table["contribution"] = _rounded(answered)
@@ -221,22 +197,12 @@ def _without_age(manifest: Manifest) -> str:
 def _grades(
     job: Job, grades: torch.Tensor, labels: torch.Tensor, typical_mm3: torch.Tensor
 ) -> pd.DataFrame:
-    inside = labels.flatten().nonzero()[:, 0]  # a quarter of the grid
-    labels, grades = (each.flatten().index_select(0, inside) for each in (labels, grades))
     graded = ~grades.isnan()
     size = count_voxels(labels).double()
     if job.scan.coverage_path is not None:  # a slab does not show how large a cut structure is
         whole = torch.tensor(SegmentationRecord.load(job.files).shown_whole)
         size = size.where(whole, size.maximum(typical_mm3))
-    share = (count_voxels(labels[graded]) / size.clamp(min=1)).numpy().round(3)
-    means = structure_means(grades[graded], labels[graded]).double().numpy().round(4)
+    share = (count_voxels(labels * graded) / size.clamp(min=1)).numpy().round(3)
+    means = structure_means(grades, labels * graded).double().numpy().round(4)
     means[share < MIN_STRUCTURE_COVERAGE] = np.nan
     return structure_table(grade=means, coverage=share)
-
-
-def _write_native_map(
-    job: Job, name: str, grades: torch.Tensor, scan: Preprocessed, record: ModelRecord
-) -> None:
-    grid, affine = native_grid(job.scan, scan)
-    native = carry(Volume(grades, WORKING_GRID.affine), grid)
-    write_image(job.files.native_statmap(name), native, fields_of(record), affine)
