@@ -1,6 +1,7 @@
-"""How often does the group level find something in IXI's real results when labels are shuffled?
+"""How often does the group level find something in real people when their labels are shuffled?
 
-It also plants a simulated site and disease in the real volumes, and sees what ComBat leaves.
+The volumes are DLMUSE's of IXI at three scanners, and the maps are oasis1grading's. It also plants
+a simulated site and disease in the volumes, and sees what ComBat leaves.
 """
 
 from collections.abc import Iterator
@@ -11,7 +12,7 @@ import pandas as pd
 import statsmodels.formula.api as smf
 from scipy.stats import binomtest
 
-from benchmarks.common import participant
+from benchmarks.group_heads import oldest_heads
 from braingrade.cohort.phenotypes import Phenotypes
 from braingrade.group.analyses import voxelwise
 from braingrade.group.analyses.harmonising import harmonise
@@ -24,6 +25,7 @@ from braingrade.group.result_sets import result_sets_of
 from braingrade.group.results import finished_scans, read_results
 from braingrade.segmentation.labels import HIPPOCAMPI, LABELS
 from recipes.arguments import arguments
+from recipes.lifespan.published import three_scanners
 
 TWO, THREE = Predictor("class", {}, ("CN", "AD")), Predictor("class", {}, ("CN", "MCI", "AD"))
 NUMBER = Predictor("mmse", {})
@@ -87,10 +89,9 @@ def of_rates(volumes, rows, covariates, rng) -> Iterator[Outcome]:
 
 
 def of_voxels(blocks, rows, covariates, rng) -> Iterator[Outcome]:
-    """Forty people and every tenth block, with 99 permutations: p <= 0.05 then has a rate of 5%."""
-    chosen = np.sort(rng.choice(len(rows), 40, replace=False))
-    people = People.of(TWO, shuffled(rows.iloc[chosen], TWO, rng), covariates.iloc[chosen])
-    [(_, _, p)] = voxelwise.permuted(blocks[chosen, ::10], people, 99, int(rng.integers(2**31)))
+    """Every tenth block, with 99 permutations: p <= 0.05 then has a rate of 5%."""
+    people = People.of(TWO, shuffled(rows, TWO, rng), covariates)
+    [(_, _, p)] = voxelwise.permuted(blocks[:, ::10], people, 99, int(rng.integers(2**31)))
     yield "voxels", np.nan, (p < 0.0501).any()
 
 
@@ -103,7 +104,7 @@ def after_combat(volumes, rows, covariates, rng) -> pd.Series:
     after = harmonise(logs, rows.assign(site=site, seen=False), kept)
     for when, values in (("before", logs), ("after", after)):
         table = kept.assign(y=100 * values[:, own].mean(1), site=site)
-        fitted = smf.ols("y ~ sick + site + age + sex", table).fit().params
+        fitted = smf.ols("y ~ sick + site + scanner + age + sex", table).fit().params
         found |= {
             f"site c minus a, {when}": fitted["site[T.c]"],
             f"disease, {when}": fitted["sick"],
@@ -124,36 +125,38 @@ def summary(found: list[Outcome]) -> pd.DataFrame:
     return (100 * pd.DataFrame(rows).T).round(1)
 
 
+def real_volumes(data: Path) -> tuple[np.ndarray, pd.DataFrame, pd.DataFrame]:
+    """The values, rows and covariates of those who have every structure."""
+    people, regions = three_scanners(data / "tables")
+    volumes = regions[:, : len(LABELS)]
+    whole = (volumes > 0).all(1)
+    people = people[whole].rename(columns={"participant_id": "person", "site": "scanner"})
+    rows = people[["person"]].assign(row=range(len(people)), usable=True, years_from_baseline=0)
+    return volumes[whole], rows, people[["age", "sex", "scanner"]]
+
+
+def real_maps(data: Path, work: Path) -> tuple[np.ndarray, pd.DataFrame, pd.DataFrame]:
+    (heads, out), phenotypes = oldest_heads(data, work), Phenotypes(data / "ixi")
+    scans = [s for s in finished_scans(phenotypes.root, out) if s.stem in heads.index]
+    results = [r for r in read_results(phenotypes.describe_all(scans), out, (), []) if r.usable]
+    study = design_study(results, phenotypes, GroupOptions(), [])
+    [grading] = [each for each in result_sets_of(results, set()) if each.name == "oasis1grading"]
+    rows, blocks, _ = voxelwise.read_blocks(grading, study.rows(grading, "person"))
+    return blocks, rows, study.covariates.loc[rows.index]
+
+
 if __name__ == "__main__":
-    args = arguments(
-        __doc__,
-        shuffles={"type": int, "default": 300},
-        results={"type": Path, "help": "IXI's derivatives; by default, the default models are run"},
-    )
-    if not args.results:
-        participant(args.data / "ixi", args.work / "ixi")
-    out, phenotypes = args.results or args.work / "ixi", Phenotypes(args.data / "ixi")
-    scans = phenotypes.describe_all(finished_scans(phenotypes.root, out))
-    results = [result for result in read_results(scans, out, (), []) if result.usable]
-    study, rng = design_study(results, phenotypes, GroupOptions(), []), np.random.default_rng(0)
-    sets = {each.name: each for each in result_sets_of(results, set())}
-    rows = study.rows(sets["segmenter"], "person")
-    covariates, volumes = (
-        study.covariates.loc[rows.index],
-        sets["segmenter"].measures["volume_mm3"][rows["row"]],
-    )
-    grading = sets["oasis1grading"]
+    args, rng = arguments(__doc__, shuffles={"type": int, "default": 200}), np.random.default_rng(0)
+    volumes, maps = real_volumes(args.data), real_maps(args.data, args.work)
     checks = {
         "volumes": (of_structures, volumes),
-        "grades": (of_structures, grading.measures["grade"][rows["row"]]),
         "volumes after ComBat": (of_harmonised, volumes),
         "simulated visits": (of_rates, volumes),
-        "maps": (of_voxels, voxelwise.read_blocks(grading, rows)[1]),
+        "maps": (of_voxels, maps),
     }
-    for title, (check, values) in checks.items():
-        found = [
-            each for _ in range(args.shuffles) for each in check(values, rows, covariates, rng)
-        ]
-        print(f"{title}, in percent", summary(found).to_string(), sep="\n", flush=True)
-    effects = pd.DataFrame([after_combat(volumes, rows, covariates, rng) for _ in range(20)])
+    for title, (check, real) in checks.items():
+        found = [each for _ in range(args.shuffles) for each in check(*real, rng)]
+        print(f"{title} of {len(real[0])} people, in percent")
+        print(summary(found).to_string(), flush=True)
+    effects = pd.DataFrame([after_combat(*volumes, rng) for _ in range(20)])
     print(effects.agg(["mean", "std"]).T.round(1).to_string())

@@ -5,9 +5,10 @@ import json
 import numpy as np
 import pandas as pd
 import torch
-from scipy.special import logit
+from scipy.special import logit, ndtr
 
 from braingrade.derivatives.images import write_image
+from braingrade.segmentation.composites import COMPOSITES, composite_volumes
 from braingrade.segmentation.labels import NAMES
 
 SHA = "a" * 64
@@ -45,7 +46,9 @@ class Results:
     def add(self, stem, volumes, *models, status="pass", reasons=(), dataset="Simulated", **more):
         """Each model is a predictions row, with ``grades`` and the ``level`` of its map.
 
-        ``more`` may give the ``recipe`` of preprocessing, and ``measures`` of quality.
+        ``more`` may give the ``recipe`` of preprocessing, ``measures`` of quality, one ``z`` for all
+        structures and composites, and entries of the volumes' ``record``. A model with ``norms``
+        reads z-scores.
         """
         folder = self.out.joinpath(*stem.split("_")[:2], "anat")
         folder.mkdir(parents=True, exist_ok=True)
@@ -73,11 +76,14 @@ class Results:
             return
         names = pd.DataFrame({"index": NAMES.keys(), "name": NAMES.values()})
         shares = 100 * volumes / volumes.sum()
-        write(
-            "seg-braincolor_morph.tsv",
-            names.assign(volume_mm3=volumes, volume_pct_icc=shares, volume_z=np.nan),
-        )
-        write("seg-braincolor_morph.json", VOLUMES)
+        sizes = names.assign(volume_mm3=volumes, volume_pct_icc=shares, volume_z=np.nan)
+        if "z" in more:  # else the tables are those of the first release
+            normed = {"volume_z": more["z"], "volume_centile": round(100 * ndtr(more["z"]), 1)}
+            sums = {"name": list(COMPOSITES), "volume_mm3": composite_volumes(volumes)}
+            sizes = sizes.assign(**normed)
+            write("composites.tsv", pd.DataFrame(sums | normed))
+        write("seg-braincolor_morph.tsv", sizes)
+        write("seg-braincolor_morph.json", VOLUMES | more.get("record", {}))
         write(f"{MNI}_seg-braincolor_dseg.json", SEGMENTATION)
         origin = {"SourceDataset": dataset, "Preprocessing": more.get("recipe", "fast")}
         write(f"{MNI}_desc-preproc_T1w.json", PREPROCESSING | origin)
@@ -85,6 +91,9 @@ class Results:
             grades = names.assign(grade=model["grades"], coverage=1)
             write(f"seg-braincolor_desc-{name}_grades.tsv", grades)
             stored = dict(MODEL)
+            if "norms" in model:
+                used = {"Sex": None, "FollowedSha256": model["norms"]}
+                stored |= {"Method": "volumes", "Norms": used}
             stored["Prevalence"] = model.get("prevalence", 0.5)
             log_odds = logit(model["probability"]) - logit(stored["Prevalence"])
             stored["LogOdds"] = None if np.isnan(log_odds) else log_odds

@@ -9,21 +9,23 @@ import pytest
 
 import braingrade
 from bids_app.main import main
-from braingrade.methods.registry import METHODS
-from braingrade.segmentation.composites import COMPOSITES
+from braingrade.group.design.missing_codes import describe_missing_codes
 from tests.browser import opened
-from tests.helpers import MNI, anat, contents, dataset, table
+from tests.helpers import MNI, anat, contents, dataset, table, voxels
 from tests.made_up_results import Results
 from tests.made_up_study import group
 
 
-def study(home, count=12, models=False, each=lambda number: {}):
-    rng = np.random.default_rng(0)
-    people = pd.DataFrame({
+def people_of(count):
+    return pd.DataFrame({
         "participant_id": [f"sub-{n:02d}" for n in range(count)],
         "diagnosis": np.resize(["CN", "AD"], count),
-        "age": rng.integers(60, 85, count),
+        "age": np.random.default_rng(0).integers(60, 85, count),
     })  # fmt: skip
+
+
+def study(home, count=12, models=False, each=lambda number: {}):
+    people, rng = people_of(count), np.random.default_rng(1)
     results = Results(home / "out", people)
     for number, name in enumerate(people["participant_id"]):
         own = [{"grades": rng.normal(size=133), "probability": 0.5}] if models else []
@@ -150,18 +152,70 @@ def test_the_datasets_cells_stay_text(tmp_path):
     assert read("wide.csv") == [["'007", "'1E5", "'3-4"], notes, ["good", "é", ""], *rest]
 
 
-def test_norms_and_composites_are_copied_where_a_scan_has_them(tmp_path):
-    people = study(tmp_path, 2)
-    path = anat(tmp_path / "out", "00", "seg-braincolor_morph.tsv")
-    table(path).assign(volume_z=-1.5, volume_centile=6.7).to_csv(path, sep="\t", index=False)
-    sums = pd.DataFrame({"name": list(COMPOSITES), "volume_mm3": 5.0, "volume_z": np.arange(76)})
-    sums.to_csv(anat(tmp_path / "out", "00", "composites.tsv"), sep="\t", index=False)
+def normed_study(home, norms, record=lambda number: {}):
+    """Both default models, and a z of -1.5. Only the maps made with the norms "a" are 1."""
+    people, rng = people_of(len(norms)), np.random.default_rng(0)
+    results = Results(home / "out", people)
+    for number, (person, own) in enumerate(zip(people.itertuples(), norms, strict=True)):
+        grading = {"model": "oasis1grading", "grades": rng.normal(size=133), "probability": 0.4}
+        lifespan = {"model": "lifespan", "grades": rng.normal(size=133), "probability": 0.7}
+        lifespan |= {"norms": own, "level": 1 if own == "a" else -1}
+        made = {"NormsSha256": own, "Age": person.age, "Sex": "F"} | record(number)
+        volumes = rng.uniform(2900, 3100, 133)
+        results.add(person.participant_id, volumes, grading, lifespan, z=-1.5, record=made)
+    return people.assign(sex="F")
+
+
+def assert_normed(folder, expected):
+    """Which scans have z-scores, centiles and lifespan's results. The rest is never lost."""
+    wide, structures = table(folder / "wide.tsv"), table(folder / "structures.tsv")
+    values = {"volume_z_left_amygdala": -1.5, "volume_centile_left_amygdala": 6.7,
+              "volume_z_ventricles": -1.5, "volume_centile_ventricles": 6.7,
+              "lifespan_probability": 0.7}  # fmt: skip
+    for column, value in values.items():
+        np.testing.assert_array_equal(wide[column], np.where(expected, value, np.nan))
+    assert wide["lifespan_grade_left_amygdala"].notna().tolist() == expected
+    assert wide[["volume_mm3_ventricles", "oasis1grading_mean_grade"]].notna().all(axis=None)
+    own = structures.query("model == 'lifespan' and name == 'Left Amygdala'")
+    for column in ("volume_z", "volume_centile", "grade"):
+        assert own[column].notna().tolist() == expected
+    listed = table(folder / "predictions.tsv").query("model == 'lifespan'")
+    assert listed["probability"].notna().tolist() == expected
+
+
+def test_what_other_norms_gave_is_not_pooled(tmp_path, capsys):
+    people, folder = normed_study(tmp_path, "bbaaaaa"), tmp_path / "out/group"
+    assert group(tmp_path, people, "--no-figures", "--covariates") == 0
+    assert_normed(folder, [False] * 2 + [True] * 5)
+    tested = table(folder / "statistics.tsv").groupby("model", sort=False)["people"].max()
+    assert list(tested.items()) == [("oasis1grading", 7), ("lifespan", 5), ("segmenter", 7)]
+    assert np.nanmin(voxels(folder / f"{MNI}_desc-lifespan_group-controls_statmap.nii.gz")) == 1
+    assert "2 scans have results of lifespan from other norms than the other 5" in said(capsys)
+
+
+def test_z_scores_for_another_age_or_sex_are_left_out(tmp_path, capsys):
+    people = normed_study(tmp_path, "aaa").assign(sex=["F", "F", "M"], diagnosis=None)
+    people.loc[1, "age"] += 5
     assert group(tmp_path, people, "--no-figures") == 0
-    wide = table(tmp_path / "out/group/wide.tsv").fillna(-9)
-    assert wide["volume_centile_left_hippocampus"].tolist() == [6.7, -9]
-    assert wide["volume_z_ventricles"].tolist() == [4, -9]
-    parts = wide["volume_mm3_left_amygdala"] + wide["volume_mm3_right_amygdala"]
-    assert wide["volume_mm3_amygdala"].tolist() == pytest.approx([5, parts[1]])
+    assert_normed(tmp_path / "out/group", [True, False, False])
+    assert "2 scans, such as sub-01, were compared with norms for another age" in said(capsys)
+
+
+def test_an_estimated_head_size_is_marked(tmp_path, capsys):
+    people = normed_study(tmp_path, "aaa", lambda number: {"CavityIsEstimated": number == 1})
+    assert group(tmp_path, people.assign(diagnosis=None), "--no-figures") == 0
+    assert table(tmp_path / "out/group/wide.tsv")["icv_estimated"].tolist() == [False, True, False]
+    assert "estimated for 1 cut or stripped scans, and measured for 2" in said(capsys)
+
+
+@pytest.mark.parametrize(
+    ("values", "named"),
+    [([29, 12, -4, 30], "-4"), ([29, 12, 88, 99], "88 or 99"), ([71, 88, 95, 80], None),
+     ([-1, -0.5, 2, 3], None)],
+)  # fmt: skip
+def test_a_code_for_a_missing_value_is_named(values, named):
+    notes = list(describe_missing_codes(pd.DataFrame({"mmse": values, "sex": "F"})))
+    assert [f"have {named} as their mmse" in note for note in notes] == ([True] if named else [])
 
 
 def followed(home, visits, model):
@@ -200,12 +254,8 @@ def test_change_needs_a_time_and_one_scanner(tmp_path):
     assert "1 scans have another site" in notes
 
 
-def test_a_method_that_may_use_norms_for_the_age_shows_no_change(tmp_path, monkeypatch):
-    run = followed(tmp_path, VISITS, {"classifier": "without_age"})
-    monkeypatch.setitem(METHODS, "normed", METHODS["grading"])
-    for path in (tmp_path / "out").rglob("*statmap.json"):
-        path.write_text(json.dumps(json.loads(path.read_text()) | {"Method": "normed"}))
-    found = run()
+def test_a_model_that_reads_norms_for_the_age_shows_no_change(tmp_path):
+    found = followed(tmp_path, VISITS, {"classifier": "without_age", "norms": "a"})()
     assert set(found["changes"]["model"]) == {"segmenter"}
     assert found["wide"]["m_grade_left_hippocampus"].tolist() == [0, -0.1] * 3
 

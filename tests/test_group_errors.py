@@ -34,24 +34,26 @@ def test_shuffled_labels_find_something_one_time_in_twenty(check, columns):
 
 
 def test_voxels_have_the_t_of_least_squares_and_only_the_planted_ones_are_found(tmp_path):
-    people = people_of(15, rng := np.random.default_rng(0))
-    results, blocks = Results(tmp_path / "out", people), rng.normal(size=(15, 4, 4, 4))
-    blocks[people["diagnosis"] == "AD", 0, 1, 2] += 10
+    """The last person's map is empty, which must not cost the others theirs."""
+    everyone = people_of(16, rng := np.random.default_rng(0))
+    people, results = everyone[:15], Results(tmp_path / "out", everyone)
+    blocks = rng.normal(size=(16, 4, 4, 4))
+    blocks[everyone["diagnosis"] == "AD", 0, 1, 2] += 10
+    blocks[15] = np.nan
     values = torch.full((181, 217, 181), torch.nan)
-    for name, own in zip(people["participant_id"], blocks, strict=True):
-        results.add(
-            name, np.full(133, np.nan), {"grades": rng.normal(size=133), "probability": 0.5}
-        )
+    for name, own in zip(everyone["participant_id"], blocks, strict=True):
+        grades = np.resize(own, 133)
+        results.add(name, np.full(133, np.nan), {"grades": grades, "probability": 0.5})
         values[60:72, 90:102, 30:42] = torch.from_numpy(np.kron(own, np.ones((3, 3, 3))))
         [path] = (tmp_path / "out" / name).glob("anat/*statmap.nii.gz")
         write_image(path, values, json.loads(path.with_name(path.name[:-6] + "json").read_text()))
     options = "--classes", *CLASSES, "--covariates", "age", "--voxelwise", "--permutations", "500"
-    assert group(tmp_path, people, *options, "--no-figures") == 0
+    assert group(tmp_path, everyone, *options, "--no-figures") == 0
     for first, second in (("CN", "AD"), ("MCI", "AD"), ("CN", "MCI")):
         start = tmp_path / f"out/group/{MNI}_desc-m_contrast-{second}vs{first}"
         t, p = (voxels(f"{start}_stat-{name}_statmap.nii.gz") for name in "tp")
         formula = f"y ~ C(diagnosis, Treatment('{first}')) + age"
-        fit = smf.ols(formula, people.assign(y=blocks[:, 3, 0, 1])).fit()
+        fit = smf.ols(formula, people.assign(y=blocks[:15, 3, 0, 1])).fit()
         assert t[70, 90, 35] == pytest.approx(fit.tvalues.filter(like=f"T.{second}").item(), 1e-4)
         assert np.isfinite(t).sum() == 12**3
         assert (p < 0.05).sum() == (p[60:63, 93:96, 36:39] < 0.05).sum() == 27 * (second == "AD")

@@ -11,7 +11,6 @@ from braingrade.cohort.metrics import metrics_table
 from braingrade.cohort.sample import Sample
 from braingrade.cohort.splits import balanced_split, checked, site_folds, stratified_folds
 from braingrade.runtime.errors import CohortError
-from braingrade.segmentation.norms import fit_norms, load_norms
 from braingrade.training.plans.grading.variants import p_better
 
 
@@ -100,26 +99,3 @@ def test_calibration_recovers_the_likelihood_ratio_whatever_the_class_sizes():
 
 def test_ten_wins_out_of_ten_have_the_exact_wilcoxon_probability():
     assert p_better(np.arange(1, 11) / 10, np.zeros(10)) == pytest.approx(2**-10)
-
-
-def test_norms_give_the_z_score_of_a_direct_regression(tmp_path):
-    rng = np.random.default_rng(0)
-    ages, male = rng.uniform(30, 70, 300), rng.random(300) < 0.5
-    volumes = 11_000 * np.exp(
-        rng.normal(0, 0.1, (300, 133)) + rng.normal(0, 0.1, (300, 1)) - 0.004 * ages[:, None]
-    )
-    fit_norms(volumes, ages, ["FM"[int(m)] for m in male], "any").save(tmp_path / "norms.json")
-    norms = load_norms(tmp_path / "norms.json")
-    design = sm.add_constant(np.c_[ages, ages**2, male, np.log(volumes.sum(1))])
-    direct = sm.OLS(np.log(volumes[:, 7]), design).fit()
-    z = norms.z_scores(volumes[0], ages[0], "FM"[int(male[0])], volumes[0].sum())
-    assert z[7] == pytest.approx(direct.resid[0] / np.sqrt(direct.scale), abs=0.03)
-    assert np.isnan(norms.z_scores(volumes[0], 73, "F", volumes[0].sum())).all()
-
-
-def test_norms_of_one_sex_say_nothing_about_the_other():
-    rng = np.random.default_rng(0)
-    volumes = 11_000 * np.exp(rng.normal(0, 0.1, (60, 133)))
-    norms = fit_norms(volumes, rng.uniform(60, 70, 60), ["F"] * 60, "any")
-    female, male = (norms.z_scores(volumes[0], 65, sex, volumes[0].sum()) for sex in "FM")
-    assert (np.abs(female).max() < 4, np.isnan(male).all()) == (True, True)

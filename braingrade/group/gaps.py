@@ -1,5 +1,6 @@
 """Where the results and the dataset do not match. None of it may pass unnoticed."""
 
+import math
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
@@ -15,6 +16,12 @@ def describe_gaps(results: Sequence[ScanResult], result_sets: Sequence[ResultSet
             f"{len(changed)} scans, such as {changed[0]}, were graded with another age than the "
             "tables give, so their probabilities are left out. Run the participant level again."
         )
+    if changed := [result.scan.stem for result in results if result.z_outdated]:
+        yield (
+            f"{len(changed)} scans, such as {changed[0]}, were compared with norms for another age "
+            "or sex than the tables give, so their z-scores are left out, as are the results of "
+            "models that read them. Run the participant level again."
+        )
     outdated = Counter(
         m.row["model"] for r in results for m in r.models if m.stored and m.row["outdated"]
     )
@@ -26,4 +33,11 @@ def describe_gaps(results: Sequence[ScanResult], result_sets: Sequence[ResultSet
         yield "No scan has a model's result, so only volumes are analysed."
     for name, count in graded.items():
         if count < usable:
-            yield f"{name}: {usable - count} of the {usable} usable scans have no result."
+            yield f"{name}: {usable - count} of the {usable} usable scans have no result to use."
+    sized = [r.icv_is_estimated for r in results if r.usable and math.isfinite(r.icv_mm3)]
+    if 0 < sum(sized) < len(sized):
+        yield (
+            f"Head size is estimated for {sum(sized)} cut or stripped scans, and measured for "
+            f"{len(sized) - sum(sized)}. The two may differ, as may what is relative to them. To "
+            "adjust for it, add icv_estimated to --covariates."
+        )

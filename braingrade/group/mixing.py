@@ -2,16 +2,17 @@
 
 import dataclasses
 from collections import Counter, defaultdict
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from typing import TypeVar
 
 import numpy as np
 
 from braingrade.cohort.calibration import probability
-from braingrade.group.results import NORMED_COLUMNS, VOLUME_COLUMNS, ModelResult, ScanResult
+from braingrade.group.results import ModelResult, ScanResult, Version
 from braingrade.participant.choices import EVEN_ODDS
 
 T = TypeVar("T", bound=Hashable)
+BLANKED = "are n/a in predictions.tsv and structures.tsv"
 RERUN = "Run the participant level on all scans, or select one kind with --participant-label."
 
 
@@ -27,39 +28,49 @@ def at_one_prevalence(results: Sequence[ScanResult], notes: list[str]) -> list[S
     return [dataclasses.replace(r, models=[*map(_at_even_odds, r.models)]) for r in results]
 
 
+def by_one_set_of_norms(results: Sequence[ScanResult], notes: list[str]) -> list[ScanResult]:
+    """Z-scores, and the results of a model that reads them, are those of the commonest norms."""
+    norms = defaultdict(list)
+    for result in (result for result in results if result.usable):
+        norms[result.segmenter, "z-scores"].append(result.norms_sha256)
+        for model in (model for model in result.models if model.stored):
+            norms[model.version, f"results of {model.version.name}"].append(model.norms_sha256)
+    usual = {
+        maker: _commonest(found, f"{what} from other norms", "are left out", notes)
+        for (maker, what), found in norms.items()
+    }
+    return [_of_usual_norms(result, usual) for result in results]
+
+
 def of_one_kind(results: Sequence[ScanResult], notes: list[str]) -> list[ScanResult]:
-    """For the tables of scans: only the commonest version of each model, segmenter and norms."""
+    """For the tables of scans: only the commonest version of each model and segmenter."""
     versions = defaultdict(list)
     for model in (model for result in results for model in result.models if model.stored):
         versions[model.row["model"]].append(model.version.braingrade)
     usual = {
-        name: _commonest(found, f"{name} from another version of braingrade", notes)
+        name: _commonest(found, f"{name} from another version of braingrade", BLANKED, notes)
         for name, found in versions.items()
     }
-    measured = [result for result in results if result.segmenter]
     what = "volumes from another version of braingrade or another segmenter"
-    segmenter = _commonest((result.segmenter for result in measured), what, notes)
-    scored = [r.norms_sha256 for r in measured if r.segmenter == segmenter]
-    norms = _commonest(scored, "z-scores from other norms", notes)
+    segmenter = _commonest((r.segmenter for r in results if r.segmenter), what, BLANKED, notes)
     return [
         dataclasses.replace(
             result,
-            volumes=_volumes(result, result.segmenter == segmenter, result.norms_sha256 == norms),
+            volumes=result.volumes if result.segmenter == segmenter else None,
             models=[_model(model, usual.get(model.row["model"])) for model in result.models],
         )
         for result in results
     ]
 
 
-def _commonest(kinds: Iterable[T], others: str, notes: list[str]) -> T | None:
+def _commonest(kinds: Iterable[T], others: str, outcome: str, notes: list[str]) -> T | None:
     counts = Counter(kinds)
     if not counts:
         return None
     [(usual, count)] = counts.most_common(1)
     if rest := counts.total() - count:
         notes.append(
-            f"{rest} scans have {others} than the other {count}, so those values are n/a in "
-            f"predictions.tsv and structures.tsv. {RERUN}"
+            f"{rest} scans have {others} than the other {count}, so those values {outcome}. {RERUN}"
         )
     return usual
 
@@ -74,19 +85,19 @@ def _at_even_odds(model: ModelResult) -> ModelResult:
     return dataclasses.replace(model, row=row)
 
 
-def _volumes(
-    result: ScanResult, same_segmenter: bool, same_norms: bool
-) -> np.typing.NDArray[np.float64] | None:
-    if result.volumes is None or not same_segmenter:
-        return None
-    wanted = [same_norms or name not in NORMED_COLUMNS for name in VOLUME_COLUMNS]
-    return np.where(wanted, result.volumes, np.nan)
+def _of_usual_norms(result: ScanResult, usual: Mapping[Version | None, str | None]) -> ScanResult:
+    models = [
+        model.left_out("left out, since most results were made with other norms")
+        if model.stored and model.norms_sha256 != usual.get(model.version, model.norms_sha256)
+        else model
+        for model in result.models
+    ]
+    result = dataclasses.replace(result, models=models)
+    is_usual = result.norms_sha256 == usual.get(result.segmenter, result.norms_sha256)
+    return result if is_usual else result.without_z_scores()
 
 
 def _model(model: ModelResult, usual: str | None) -> ModelResult:
     if model.stored is None or model.version.braingrade == usual:
         return model
-    blank = model.without_answer(f"left out, since most results are of braingrade {usual}")
-    return dataclasses.replace(
-        blank, grades=None if model.grades is None else model.grades * np.nan
-    )
+    return model.left_out(f"left out, since most results are of braingrade {usual}")

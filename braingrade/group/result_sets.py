@@ -14,13 +14,8 @@ from braingrade.cohort.sample import Sample
 from braingrade.cohort.scan import Scan
 from braingrade.derivatives.records import ModelRecord
 from braingrade.group.measures import MEASURES
-from braingrade.group.results import (
-    NORMED_COLUMNS,
-    VOLUME_COLUMNS,
-    ModelResult,
-    ScanResult,
-    Version,
-)
+from braingrade.group.results import VOLUME_COLUMNS, ModelResult, ScanResult, Version
+from braingrade.methods.bundles import in_table_order
 from braingrade.segmentation.labels import HIPPOCAMPI, LABELS
 
 _HIPPOCAMPI = [LABELS.index(label) for label in HIPPOCAMPI]
@@ -101,7 +96,8 @@ def result_sets_of(
     """Those of the models, then those of the segmenters. Excluded scans are in them."""
     by_model: dict[Version, dict[Scan, tuple[ScanResult, ModelResult]]] = {}
     by_segmenter: dict[Version, list[ScanResult]] = {}
-    used = {v for r in results if r.usable for v in (r.segmenter, *(m.version for m in r.models))}
+    usable = [result for result in results if result.usable]
+    used = {r.segmenter for r in usable} | {m.version for r in usable for m in r.models if m.stored}
     for result in results:
         if result.segmenter in used and result.segmenter:
             by_segmenter.setdefault(result.segmenter, []).append(result)
@@ -111,7 +107,9 @@ def result_sets_of(
     person_of = {result.scan.participant: result.person for result in results}
     trained = {(sha256, person_of.get(label, label)) for sha256, label in trained_on}
     names, found = _names([*by_model, *by_segmenter]), []
-    for version, pairs in sorted(by_model.items()):
+    order = in_table_order(version.name for version in by_model)
+    for version in sorted(by_model, key=lambda version: (order.index(version.name), version)):
+        pairs = by_model[version]
         own, models = map(list, zip(*pairs.values(), strict=True))
         seen = np.array(
             [(version.sha256, r.person) in trained and not m.out_of_fold for r, m in pairs.values()]
@@ -138,16 +136,12 @@ def _of_models(models: list[ModelResult]) -> dict[str, Floats]:
 
 
 def _of_volumes(results: list[ScanResult]) -> dict[str, Floats]:
-    """Z-scores and centiles are those of the commonest norms."""
-    [(usual, _)] = Counter(result.norms_sha256 for result in results).most_common(1)
-    other_norms, found = [result.norms_sha256 != usual for result in results], {}
+    found = {}
     for kind, tables in (
         ("volume", np.array([result.volumes for result in results])),
         ("composite", np.array([result.composites for result in results])),
     ):
         for column, values in zip(VOLUME_COLUMNS, np.moveaxis(tables, -1, 0), strict=True):
-            if column in NORMED_COLUMNS:
-                values[other_norms] = np.nan
             found[column.replace("volume", kind)] = values
     return _known(found)
 

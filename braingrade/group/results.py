@@ -25,6 +25,7 @@ from braingrade.derivatives.records import (
     VolumesRecord,
 )
 from braingrade.derivatives.seen import trained_on
+from braingrade.imaging.score import SCORE
 from braingrade.methods.bundles import OUT_OF_FOLD
 from braingrade.methods.registry import METHODS
 from braingrade.participant.choices import with_recorded
@@ -38,6 +39,7 @@ VOLUME_COLUMNS = ["volume_mm3", "volume_pct_icc", *NORMED_COLUMNS]
 NUMERIC_PREDICTIONS = ("probability", "age", "prevalence")
 MISSING = "n/a"
 AGE_CHANGED = "the age has changed: run this model again"
+PERSON_CHANGED = "the age or sex has changed: run this model again"
 logger = logging.getLogger(__name__)
 
 
@@ -53,7 +55,7 @@ class Version:
 @dataclass(frozen=True)
 class ModelResult:
     row: dict[Any, Any]  # of the predictions table
-    stored: ModelRecord | None  # None for a failed scan
+    stored: ModelRecord | None  # None for a failed scan, and for a result that is left out
     grades: Floats | None  # (133, 2): grade and coverage
     map: Path
 
@@ -73,9 +75,19 @@ class ModelResult:
         name = self.row["model"].removesuffix(OUT_OF_FOLD if self.out_of_fold else "")
         return Version(name, self.row["model_sha256"], self.row["version"])
 
+    @property
+    def norms_sha256(self) -> str | None:
+        """Of the run's norms, if the model follows them."""
+        return self.stored.norms.followed_sha256 if self.stored and self.stored.norms else None
+
     def without_answer(self, reason: str) -> "ModelResult":
         blank = dict.fromkeys(["probability", "predicted", "classifier"], np.nan)
         return replace(self, row=self.row | blank | {"notes": reason})
+
+    def left_out(self, reason: str) -> "ModelResult":
+        """It keeps its rows in the tables of scans, but has no value and is in no analysis."""
+        grades = None if self.grades is None else self.grades * np.nan
+        return replace(self.without_answer(reason), stored=None, grades=grades)
 
 
 @dataclass(frozen=True)
@@ -86,10 +98,12 @@ class ScanResult:
     excluded: bool
     preprocessing: PreprocessingRecord | None = None
     age_changed: bool = False
+    z_outdated: bool = False  # its z-scores were for another age or sex
     segmenter: Version | None = None
     norms_sha256: str | None = None
     volumes: Floats | None = None  # (133, 4), as VOLUME_COLUMNS
     composites: Floats | None = None  # a row for each of COMPOSITES, with the same columns
+    icv_is_estimated: bool = False
     models: list[ModelResult] = field(default_factory=list)
     owner: str | None = None  # whose plain image it is, if a table says so
 
@@ -106,12 +120,15 @@ class ScanResult:
     @property
     def quality_score(self) -> float:
         """NaN in the results of earlier releases."""
-        score = self.qc.measures.get("QualityScore")
+        score = self.qc.measures.get(SCORE)
         return np.nan if score is None else score
 
     @property
     def usable(self) -> bool:
         return self.qc.passed and not self.excluded
+
+    def without_z_scores(self) -> "ScanResult":
+        return replace(self, volumes=_without_z(self.volumes), composites=_without_z(self.composites))
 
 
 def finished_scans(bids_dir: Path, out_dir: Path) -> list[Scan]:
@@ -168,15 +185,18 @@ def _read_result(scan: Scan, out_dir: Path, excluded: bool, damaged: list[Path])
         except DamagedOutputError as error:
             damaged.append(error.args[0])
     structures = _numbers(_rows(files.volumes), VOLUME_COLUMNS)
-    return replace(
+    volumes = volumes or VolumesRecord.load(files)
+    result = replace(
         result,
         age_changed=any(_age_changed(scan, model.row) for model in models if not model.out_of_fold),
         segmenter=Version("segmenter", segmentation.segmenter, segmentation.braingrade_version),
-        norms_sha256=(volumes or VolumesRecord.load(files)).norms_sha256,
+        norms_sha256=volumes.norms_sha256,
         volumes=structures,
         composites=_composites(files.composites, structures, damaged),
+        icv_is_estimated=volumes.cavity_is_estimated,
         models=[_for_age(scan, model) for model in models],
     )
+    return _without_outdated_z(result) if _person_changed(scan, volumes) else result
 
 
 def seen_in_training(out_dir: Path, results: Sequence[ScanResult]) -> set[tuple[str, str]]:
@@ -214,6 +234,31 @@ def _for_age(scan: Scan, model: ModelResult) -> ModelResult:
     return replace(model, row=model.row | {"outdated": "made with another age"})
 
 
+def _person_changed(scan: Scan, made: VolumesRecord) -> bool:
+    """Whether the tables contradict the age or sex for which the norms were read."""
+    if made.age is None:
+        return False
+    other_age = scan.age is not None and not math.isclose(scan.age, made.age)
+    other_sex = bool(scan.sex and made.sex) and scan.sex != made.sex
+    return other_age or other_sex or bool(scan.age_problem)
+
+
+def _without_outdated_z(result: ScanResult) -> ScanResult:
+    """The grades of a model that reads z-scores go with them, unless it is kept as outdated."""
+    models = [
+        model.left_out(PERSON_CHANGED)
+        if model.stored and model.stored.norms and not (model.out_of_fold or model.row["outdated"])
+        else model
+        for model in result.models
+    ]
+    return replace(result.without_z_scores(), models=models, z_outdated=True)
+
+
+def _without_z(table: Floats | None) -> Floats | None:
+    is_normed = np.isin(VOLUME_COLUMNS, NORMED_COLUMNS)
+    return None if table is None else np.where(is_normed, np.nan, table)
+
+
 def _model_result(files: ScanFiles, row: dict[Any, Any]) -> ModelResult:
     name = row["model"]
     stored = ModelRecord.load(files, name)
@@ -227,7 +272,7 @@ def _model_result(files: ScanFiles, row: dict[Any, Any]) -> ModelResult:
     return ModelResult(row | recorded, stored, grades, require_intact(files.statmap(name)))
 
 
-def _composites(path: Path, structures: Floats, damaged: list[Path]) -> Floats:
+def _composites(path: Path, structures: Floats, damaged: list[Path]) -> Floats | None:
     """The first release wrote no such table. Its sums can be made again, but not their norms."""
     if is_intact(path):
         rows = _rows(path)
@@ -235,8 +280,7 @@ def _composites(path: Path, structures: Floats, damaged: list[Path]) -> Floats:
             return _numbers(rows, VOLUME_COLUMNS)
     elif os.path.lexists(path):
         damaged.append(path)
-    sums = composite_volumes(structures.T).T.round(5)
-    return np.where(np.isin(VOLUME_COLUMNS, NORMED_COLUMNS), np.nan, sums)
+    return _without_z(composite_volumes(structures.T).T.round(5))
 
 
 def _rows(path: Path) -> list[list[str]]:

@@ -20,7 +20,7 @@ from braingrade.group.findings import Findings
 from braingrade.group.folder import analysis_folder
 from braingrade.group.gaps import describe_gaps
 from braingrade.group.membership import of_dataset
-from braingrade.group.mixing import at_one_prevalence, of_one_kind
+from braingrade.group.mixing import at_one_prevalence, by_one_set_of_norms, of_one_kind
 from braingrade.group.options import GroupOptions
 from braingrade.group.page.group_page import group_page
 from braingrade.group.result_sets import ResultSet, result_sets_of
@@ -74,6 +74,7 @@ def _results(
     excluded = {scan.source for scan in options.excluded} | rejected(out_dir, asked)
     results = read_results(map(phenotypes.describe, asked), out_dir, excluded, notes)
     results = at_one_prevalence(of_dataset(results, phenotypes, notes), notes)
+    results = by_one_set_of_norms(results, notes)
     return [replace(result, owner=phenotypes.person(result.scan)) for result in results]
 
 

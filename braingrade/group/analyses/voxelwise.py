@@ -51,7 +51,10 @@ class VoxelTest:
 def voxel_tests(result_set: ResultSet, study: Study, options: GroupOptions) -> list[VoxelTest]:
     if study.predictor is None or "grade" not in result_set.measures:
         return []
-    rows, values, tested = read_blocks(result_set, study.rows(result_set))
+    # One empty map, as of a scan that the model declined, would leave no block that all have.
+    rows = study.rows(result_set)
+    graded = np.isfinite(result_set.measures["grade"][rows["row"]]).any(1)
+    rows, values, tested = read_blocks(result_set, rows[graded])
     if not tested.any():
         return []
     logger.info("%s: testing %d blocks by permutation.", result_set.name, tested.sum())

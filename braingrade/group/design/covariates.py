@@ -16,7 +16,7 @@ NUMBER_LIKE = re.compile(r"[-+]?\.?\d[\d., ']*(e[-+]?\d+)?")
 THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2},\d{3}")
 MIN_SHARE_KNOWN = 0.5
 # Columns of the study's table that can be covariates, though no table of the dataset has them.
-MEASURED = ("icv_mm3", "preprocessing")
+MEASURED = ("icv_mm3", "icv_estimated", "preprocessing")
 
 
 def read_covariates(

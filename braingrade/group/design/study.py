@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from braingrade.cohort.classes import site_reader
 from braingrade.cohort.phenotypes import Phenotypes
 from braingrade.group.design.covariates import read_covariates
+from braingrade.group.design.missing_codes import describe_missing_codes
 from braingrade.group.design.predictor import Contrast, Predictor, find_predictor
 from braingrade.group.design.visits import followed, years_from_baseline
 from braingrade.group.options import GroupOptions
@@ -74,9 +75,15 @@ def design_study(
         "usable": [result.usable for result in results],
         "preprocessing": [r.preprocessing and r.preprocessing.preprocessing for r in results],
         "icv_mm3": [result.icv_mm3 for result in results],
+        "icv_estimated": [
+            None if np.isnan(r.icv_mm3) else str(r.icv_is_estimated).lower() for r in results
+        ],
     }).set_axis([scan.source for scan in scans])  # fmt: skip
     table = _with_roles(table, bool(predictor and predictor.classes), notes)
-    return Study(table, read_covariates(scans, table, phenotypes, options), predictor, contrasts)
+    covariates = read_covariates(scans, table, phenotypes, options)
+    facts = {predictor.column: table["label"]} if predictor else {}
+    notes += describe_missing_codes(covariates.assign(**facts)[table["usable"]])
+    return Study(table, covariates, predictor, contrasts)
 
 
 def _with_roles(table: pd.DataFrame, has_classes: bool, notes: list[str]) -> pd.DataFrame:

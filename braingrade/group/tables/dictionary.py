@@ -4,17 +4,18 @@ from collections.abc import Iterable
 from typing import Any
 
 from braingrade.derivatives.columns import COLUMNS
+from braingrade.imaging.score import SCORE, SCORE_MEANING
 
 Dictionary = dict[str, dict[str, Any]]
 _SHARED = {
-    "volume_centile": "The volume's centile among healthy people of this age, sex and ICV.",
-    "QualityScore": "The scan's quality from 0 to 100. Higher is better.",
+    SCORE: SCORE_MEANING,
     "person": "Whose scan it is: the participant, unless a table says whose a plain image is.",
     "sex": "F or M.",
     "site": "The site, from --site-column.",
     "years_from_baseline": "Years since the person's first scan in this analysis.",
     "preprocessing": "The recipe of --preproc.",
-    "icv_mm3": "Head size: intracranial volume (ICV) in mm^3. n/a for a cut or stripped head.",
+    "icv_mm3": "Head size: intracranial volume (ICV) in mm^3.",
+    "icv_estimated": "true: the head is cut or stripped, so its ICV comes from the registration.",
     "baseline_predictor": "The person's first class or number, on their usable scans from then on.",
     "followed": "Whether the scan is in the change per year: it is usable, and the person has "
     "visits at least three months apart, at this site and by this recipe.",

@@ -60,6 +60,7 @@ def _facts(results: Sequence[ScanResult], study: Study) -> pd.DataFrame:
         followed=_words(table["followed"]),
         preprocessing=table["preprocessing"],
         icv_mm3=table["icv_mm3"],
+        icv_estimated=table["icv_estimated"],
     )
 
 
