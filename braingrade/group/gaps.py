@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 
 from braingrade.group.result_sets import ResultSet
 from braingrade.group.results import ScanResult
@@ -41,3 +41,12 @@ def describe_gaps(results: Sequence[ScanResult], result_sets: Sequence[ResultSet
             f"{len(sized) - sum(sized)}. The two may differ, as may what is relative to them. To "
             "adjust for it, add icv_estimated to --covariates."
         )
+
+
+def said_once(notes: Sequence[str], names: Collection[str]) -> list[str]:
+    """Notes that differ only in the model's name before them become one."""
+    about: dict[str, list[str]] = {}
+    for note in notes:
+        name, _, text = note.partition(": ")
+        about.setdefault(text if name in names else note, []).extend([name] if name in names else [])
+    return [f"{', '.join(own)}: {text}" if own else text for text, own in about.items()]

@@ -18,7 +18,7 @@ from braingrade.group.design.study import Study, design_study
 from braingrade.group.figures.choosing import draw_figures
 from braingrade.group.findings import Findings
 from braingrade.group.folder import analysis_folder
-from braingrade.group.gaps import describe_gaps
+from braingrade.group.gaps import describe_gaps, said_once
 from braingrade.group.membership import of_dataset
 from braingrade.group.mixing import at_one_prevalence, by_one_set_of_norms, of_one_kind
 from braingrade.group.options import GroupOptions
@@ -52,11 +52,12 @@ def summarise_group(
     wide, meanings = wide_table(results, result_sets, study, phenotypes, site)
     tables = {
         "wide": wide,
-        "sample": sample_table(study),
+        "sample": sample_table(study, site),
         "predictions": scan_tables.predictions_table(unmixed),
         "structures": scan_tables.structures_table(unmixed),
         "qc": scan_tables.qc_table(results),
     } | analysis_tables(analyses)
+    notes = said_once(notes, [each.name for each in result_sets])
     confounding = list(describe_confounding(study, site))
     for note in confounding + notes:
         logger.warning("%s", note)

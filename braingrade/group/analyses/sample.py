@@ -11,7 +11,7 @@ EVERYONE = "everyone"
 COLUMNS = ["group", "variable", "level", "people", "mean", "sd"]
 
 
-def sample_table(study: Study) -> pd.DataFrame:
+def sample_table(study: Study, site_column: str) -> pd.DataFrame:
     """Each person at their first scan that is compared, or else at their first usable one."""
     table = study.table
     rows = table[table["predictor"].notna() if study.predictor else table["usable"]]
@@ -19,7 +19,7 @@ def sample_table(study: Study) -> pd.DataFrame:
         "person"
     )
     facts = first[["age", "sex", "site", "icv_mm3"]].dropna(axis=1, how="all")
-    facts = facts.join(study.covariates.drop(columns=facts.columns, errors="ignore"))
+    facts = facts.join(study.covariates.drop(columns=[*facts, site_column.lower()], errors="ignore"))
     if study.predictor and not study.classes:
         facts[study.predictor.column.lower()] = first["predictor"].astype(float)
     groups = [(name, facts[first["predictor"] == name]) for name in study.classes]

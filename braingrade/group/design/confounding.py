@@ -60,7 +60,8 @@ def _link(study: Study, people: pd.DataFrame, column: str, name: str) -> str | N
         if len(each.weights) == 1 and present >= set(each.classes)
         if design.reduced(each.weights) is None
     ]
-    strength, p, spread = (_of_classes if study.predictor.classes else _of_numbers)(people, column)
+    classes = [name for name in study.classes if name in present]
+    strength, p, spread = _of_classes(people, column, classes) if classes else _of_numbers(people, column)
     if inseparable:
         outcome = (
             f"So {' and '.join(inseparable)} cannot be tested. To test it regardless, give "
@@ -77,8 +78,8 @@ def _link(study: Study, people: pd.DataFrame, column: str, name: str) -> str | N
     return None
 
 
-def _of_classes(people: pd.DataFrame, column: str) -> tuple[str, float, str]:
-    counts = pd.crosstab(people[column], people["predictor"])
+def _of_classes(people: pd.DataFrame, column: str, classes: list[str]) -> tuple[str, float, str]:
+    counts = pd.crosstab(people[column], people["predictor"])[classes]
     strength = stats.contingency.association(counts.to_numpy())
     shown = {
         level: ", ".join(f"{count} {name}" for name, count in row.items())

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from braingrade.group.analyses.accuracy import roc_table
+from braingrade.group.analyses.accuracy import Accuracy, roc_table
 from braingrade.group.analysis import Analysis
 from braingrade.group.design.predictor import OVERALL, SLOPE
 from braingrade.group.design.study import Study
@@ -19,7 +19,7 @@ from braingrade.group.figures.figure import (
     class_colours,
 )
 from braingrade.group.measures import MEASURES
-from braingrade.methods.bundles import MODEL
+from braingrade.methods.bundles import AGE_ALONE, MODEL
 from braingrade.reports.charts import BLACK, GREY
 from braingrade.reports.numbers import interval
 
@@ -85,22 +85,9 @@ def roc_figure(analyses: Sequence[Analysis], contrast: str) -> Figure | None:
     with canvas(ONE_COLUMN_MM, ONE_COLUMN_MM) as page:
         [axes], colours = page.panels(1), class_colours(range(max(len(scored), 2)))
         axes.plot([0, 1], [0, 1], color="#c8ccd2", linestyle="dashed", linewidth=0.6)
-        for number, ((result_set, each), table) in enumerate(zip(scored, tables, strict=True)):
-            overall = each.metrics.query("by == 'all' and metric == 'auc'").set_index("predictor")
-            for predictor, curve in table.groupby("predictor", sort=False):
-                if predictor in overall.index and (predictor == MODEL or number == 0):
-                    name, colour = (
-                        (result_set.name, colours[number])
-                        if predictor == MODEL
-                        else (predictor, GREY)
-                    )
-                    label = f"{name}, AUC {interval(overall.loc[predictor].to_dict())}"
-                    axes.plot(
-                        curve["false_positive_rate"],
-                        curve["sensitivity"],
-                        color=colour,
-                        label=label,
-                    )
+        for number, (result_set, each) in enumerate(scored):
+            _curve(axes, each, tables[number], MODEL, result_set.name, colours[number])
+        _curve(axes, scored[0][1], tables[0], AGE_ALONE, AGE_ALONE, GREY)
         axes.set(title=contrast, xlabel="1 − specificity", ylabel="Sensitivity", aspect="equal")
         axes.legend(loc="lower right", fontsize=6)
         caption = (
@@ -108,3 +95,12 @@ def roc_figure(analyses: Sequence[Analysis], contrast: str) -> Figure | None:
             f"cross-validated in the people of {scored[0][0].name}."
         )
         return page.finish("roc", "roc", caption, pd.concat(tables))
+
+
+def _curve(
+    axes: Any, scored: Accuracy, table: pd.DataFrame, predictor: str, name: str, colour: str
+) -> None:
+    overall = scored.metrics.query("by == 'all' and metric == 'auc'").set_index("predictor")
+    if predictor in overall.index:
+        x, y = table.loc[table["predictor"] == predictor, ["false_positive_rate", "sensitivity"]].T.to_numpy()
+        axes.plot(x, y, color=colour, label=f"{name}, AUC {interval(overall.loc[predictor].to_dict())}")

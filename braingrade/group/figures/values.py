@@ -1,6 +1,7 @@
 """Each person's value in a few headline measures: by the predictor, and by site."""
 
 from collections.abc import Sequence
+from textwrap import fill
 from typing import Any
 
 import numpy as np
@@ -14,6 +15,7 @@ from braingrade.group.result_sets import ResultSet
 from braingrade.reports.charts import BLACK, BLUE
 
 MAX_PANELS, MAX_UPRIGHT = 4, 6
+LETTERS_ACROSS, MIN_LINE, MAX_LINES = 110, 10, 3  # of the names below the boxes
 MANY_POINTS = 500  # more are drawn as a picture, which keeps the SVG small
 # A measure, its structure and the axis's title. The first that a result set has are shown.
 Headline = tuple[str, str | None, str]
@@ -100,11 +102,21 @@ def _boxes(axes: Any, table: pd.DataFrame, colours: dict[str, str]) -> None:
     axes.boxplot(
         groups, positions=range(len(groups)), widths=0.6, showfliers=False, showcaps=False, **styles
     )
-    labels = [f"{name[:14]}\nn = {len(own)}" for name, own in zip(colours, groups, strict=True)]
-    if len(labels) > MAX_UPRIGHT:
-        axes.set_xticks(range(len(labels)), [name[:14] for name in colours], rotation=90, size=5)
+    if len(groups) > MAX_UPRIGHT:
+        labels = [_lines(name, 2 * MIN_LINE, 1) for name in colours]
+        axes.set_xticks(range(len(labels)), labels, rotation=90, size=5)
     else:
+        width = max(LETTERS_ACROSS // len(axes.figure.axes) // len(groups), MIN_LINE)
+        sizes = zip(colours, map(len, groups), strict=True)
+        labels = [f"{_lines(name, width, MAX_LINES)}\nn = {size}" for name, size in sizes]
         axes.set_xticks(range(len(labels)), labels, size=6)
+
+
+def _lines(name: str, width: int, count: int) -> str:
+    """A name that is too long loses its middle, since sites often differ only at the end."""
+    if len(name) > (room := width * count):
+        name = f"{name[: room // 2]}…{name[-room // 2 :]}"
+    return fill(name, width) if count > 1 else name
 
 
 def _scatter(axes: Any, table: pd.DataFrame) -> None:

@@ -38,9 +38,9 @@ def _draw(row: Any, test: VoxelTest, limit: float) -> None:
     panels = row.subplots(1, len(chosen), width_ratios=widths)
     colours = LinearSegmentedColormap.from_list("t", pictures.SCALE / 255)
     for axes, where in zip(panels, chosen, strict=True):
-        axes.imshow(where.of(template().numpy()), "gray", vmin=0)
+        axes.imshow(where.of(template().numpy()), "gray", vmin=0, interpolation="none")
         shown = axes.imshow(
-            where.of(t), colours, vmin=-limit, vmax=limit, alpha=0.85, interpolation="nearest"
+            where.of(t), colours, vmin=-limit, vmax=limit, alpha=0.85, interpolation="none"
         )
         if where.of(significant).any():
             axes.contour(where.of(significant), [0.5], colors="black", linewidths=0.6)
@@ -48,4 +48,4 @@ def _draw(row: Any, test: VoxelTest, limit: float) -> None:
             axes.text(x, 0.9, side, color="white", transform=axes.transAxes)
         axes.set(xticks=[], yticks=[], xlabel=where.caption)
     row.suptitle(test.hypothesis.name, size=7.5)
-    row.colorbar(shown, ax=panels, label="t", shrink=0.8, pad=0.01, aspect=12)
+    row.colorbar(shown, ax=panels, shrink=0.7, pad=0.01, aspect=12).ax.set_title("t")
