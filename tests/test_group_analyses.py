@@ -118,6 +118,7 @@ def test_the_list_goes_by_verdict_and_score_and_the_charts_say_what_they_lack(tm
         path, sep="\t", index=False, na_rep="n/a"
     )
     assert group(tmp_path, people, "--no-figures") == 0
+    assert table(tmp_path / "out/group/qc.tsv")["QualityScore"][:5].tolist() == [95, 40, 40, 40, 70]
     with opened(tmp_path / "out/group/report.html") as page:
         order = page.locator("#scans tbody a").all_inner_texts()
         assert order[:5] == ["sub-03", "sub-02", "sub-06", "sub-10", "sub-00"]

@@ -7,6 +7,7 @@ import pandas as pd
 
 from braingrade.derivatives.columns import PREDICTION_COLUMNS, QC_MEASURES
 from braingrade.group.results import VOLUME_COLUMNS, ModelResult, ScanResult, identities
+from braingrade.imaging.score import SCORE
 from braingrade.segmentation.labels import LABELS, NAMES
 
 WORST_FIRST = {"fail": 0, "warn": 1, "pass": 2}
@@ -32,13 +33,11 @@ def qc_table(results: Sequence[ScanResult]) -> pd.DataFrame:
         reasons=["; ".join(verdict.reasons) for verdict in verdicts],
         excluded=[_excluded(result)["excluded"] for result in results],
     )
-    table = table.join(
-        pd.DataFrame([v.measures for v in verdicts], columns=list(QC_MEASURES), dtype=float)
-    )
+    names = list(dict.fromkeys([*QC_MEASURES, SCORE]))
+    table = table.join(pd.DataFrame([v.measures for v in verdicts], columns=names, dtype=float))
     table["version"] = [verdict.braingrade_version for verdict in verdicts]
     reasons = np.array([-len(verdict.reasons) for verdict in verdicts])
-    scores = np.array([result.quality_score for result in results])  # NaN sorts last
-    return table.iloc[np.lexsort((reasons, scores, table["status"].map(WORST_FIRST)))]
+    return table.iloc[np.lexsort((reasons, table[SCORE], table["status"].map(WORST_FIRST)))]
 
 
 def structures_table(results: Sequence[ScanResult]) -> pd.DataFrame:

@@ -17,7 +17,7 @@ def draw_figures(analyses: Sequence[Analysis], study: Study) -> list[Figure]:
     for each in analyses:
         figures += [
             effects_figure(each, study, "grade" if each.result_set.models else "volume_mm3"),
-            voxels_figure(each),
+            voxels_figure(each, study),
             sites_figure(each.result_set, study),
             trajectories_figure(each, study),
             rates_figure(each, study),

@@ -7,13 +7,14 @@ import pandas as pd
 
 from braingrade.group.analyses.voxelwise import ALPHA, VoxelTest, on_working_grid
 from braingrade.group.analysis import Analysis
+from braingrade.group.design.study import Study
 from braingrade.group.figures.figure import TWO_COLUMNS_MM, Figure, canvas
 from braingrade.imaging.template import template, template_brain
 from braingrade.reports import pictures, slices
 
 
-def voxels_figure(analysis: Analysis) -> Figure | None:
-    if not (tests := analysis.voxel_tests):
+def voxels_figure(analysis: Analysis, study: Study) -> Figure | None:
+    if not (tests := analysis.voxel_tests) or study.predictor is None:
         return None
     table = pd.DataFrame([analysis.result_set.names | test.summary() for test in tests])
     limit = float(table["t"].abs().max())
@@ -21,6 +22,8 @@ def voxels_figure(analysis: Analysis) -> Figure | None:
         rows = page.drawing.subfigures(len(tests), squeeze=False)[:, 0]
         for row, test in zip(rows, tests, strict=True):
             _draw(row, test, limit)
+            slope = f"Slope on {study.predictor.column}"
+            row.suptitle(test.hypothesis.name if study.classes else slope, size=7.5)
         caption = (
             "t in blocks of 3 mm, outlined where the corrected p is under 0.05. Grey was not "
             "tested. In each row, the last slice passes through the peak."
@@ -47,5 +50,4 @@ def _draw(row: Any, test: VoxelTest, limit: float) -> None:
         for side, x in zip(where.sides, (0.03, 0.91), strict=True):
             axes.text(x, 0.9, side, color="white", transform=axes.transAxes)
         axes.set(xticks=[], yticks=[], xlabel=where.caption)
-    row.suptitle(test.hypothesis.name, size=7.5)
     row.colorbar(shown, ax=panels, shrink=0.7, pad=0.01, aspect=12).ax.set_title("t")
