@@ -54,7 +54,7 @@ if __name__ == "__main__":
     # Apart, since the planted visits lack a rescan's noise, and would narrow its intervals.
     for kind, own in truths.groupby("kind"):
         options = "--analysis", kind, "--participant-label", *own.index, "--covariates"
-        timed(BRAINGRADE, root, out, "group", *options)
+        timed(BRAINGRADE, root, out, "group", "--no-figures", *options)
         changes = pd.read_csv(out / "group" / kind / "changes.tsv", sep="\t")
         changes = changes[changes["name"] == "Hippocampus"].set_index("participant_id")
         print(own[["true_percent"]].join(changes[["percent_per_year", "percent_se"]]).to_string())

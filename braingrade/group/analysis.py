@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
+from threadpoolctl import threadpool_limits
 
 from braingrade.cohort.calibration import Floats
 from braingrade.group.analyses import accuracy, changes, maps, patterns
@@ -35,21 +36,24 @@ class Analysis:
 
 def analyse(result_set: ResultSet, study: Study, options: GroupOptions) -> Analysis:
     contrast, threads = study.main_contrast, options.threads or available_cores()
-    scored = [accuracy.score(result_set, each) for each in study.contrasts if result_set.models]
-    return Analysis(
-        result_set,
-        contrast,
-        [each for each in scored if each],
-        maps.mean_maps(result_set, contrast, threads) if result_set.models else {},
-        structure_statistics(result_set, study)
-        if _can_compare(result_set, study)
-        else pd.DataFrame(),
-        _connectivity(result_set, contrast),
-        patterns.embed(result_set, study) if "grade" in result_set.measures else None,
-        changes.changes_per_year(result_set, study),
-        group_rates(result_set, study),
-        voxel_tests(result_set, study, options) if options.voxelwise else [],
-    )
+    tested_voxels = voxel_tests(result_set, study, options) if options.voxelwise else []
+    # The rest is many tiny products, for which BLAS's threads would only wait for each other.
+    with threadpool_limits(1):
+        scored = [accuracy.score(result_set, each) for each in study.contrasts if result_set.models]
+        return Analysis(
+            result_set,
+            contrast,
+            [each for each in scored if each],
+            maps.mean_maps(result_set, contrast, threads) if result_set.models else {},
+            structure_statistics(result_set, study)
+            if _can_compare(result_set, study)
+            else pd.DataFrame(),
+            _connectivity(result_set, contrast),
+            patterns.embed(result_set, study) if "grade" in result_set.measures else None,
+            changes.changes_per_year(result_set, study),
+            group_rates(result_set, study),
+            tested_voxels,
+        )
 
 
 def describe_limits(analysis: Analysis, study: Study, options: GroupOptions) -> Iterator[str]:
