@@ -10,6 +10,7 @@ import pytest
 import braingrade
 from bids_app.main import main
 from braingrade.group.design.missing_codes import describe_missing_codes
+from braingrade.group.gaps import said_once
 from tests.browser import opened
 from tests.helpers import MNI, anat, contents, dataset, table, voxels
 from tests.made_up_results import Results
@@ -93,6 +94,22 @@ def test_a_site_that_has_one_class_to_itself_spares_the_other_pair(tmp_path, cap
     found = table(tmp_path / "out/group/statistics.tsv").dropna(subset="p")
     assert set(found["contrast"]) == {"AD against CN"}
     assert "cannot be harmonised, since the sites coincide" in said(capsys)
+
+
+def test_a_structure_that_no_one_has_is_listed_with_no_people(tmp_path):
+    people, rng = people_of(4), np.random.default_rng(0)
+    results = Results(tmp_path / "out", people)
+    for name in people["participant_id"]:
+        results.add(name, np.r_[np.nan, rng.uniform(2900, 3100, 132)])
+    assert group(tmp_path, people, "--no-figures", "--covariates") == 0
+    found = table(tmp_path / "out/group/statistics.tsv")[:2].fillna(-1)
+    assert found[["controls", "patients"]].to_numpy().tolist() == [[0, 0], [2, 2]]
+    assert (found["p"] > 0).tolist() == [False, True]
+
+
+def test_a_note_that_holds_for_several_models_is_said_once():
+    notes = ["a: too few.", "Without results (1): sub-1.", "b: too few.", "b: no voxel."]
+    assert said_once(notes, ["a", "b"]) == ["a, b: too few.", notes[1], notes[3]]
 
 
 def test_two_recipes_are_named_and_adjusted_for(tmp_path, capsys):

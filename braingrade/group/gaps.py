@@ -48,5 +48,7 @@ def said_once(notes: Sequence[str], names: Collection[str]) -> list[str]:
     about: dict[str, list[str]] = {}
     for note in notes:
         name, _, text = note.partition(": ")
-        about.setdefault(text if name in names else note, []).extend([name] if name in names else [])
+        about.setdefault(text if name in names else note, []).extend(
+            [name] if name in names else []
+        )
     return [f"{', '.join(own)}: {text}" if own else text for text, own in about.items()]

@@ -128,7 +128,9 @@ class ScanResult:
         return self.qc.passed and not self.excluded
 
     def without_z_scores(self) -> "ScanResult":
-        return replace(self, volumes=_without_z(self.volumes), composites=_without_z(self.composites))
+        return replace(
+            self, volumes=_without_z(self.volumes), composites=_without_z(self.composites)
+        )
 
 
 def finished_scans(bids_dir: Path, out_dir: Path) -> list[Scan]:

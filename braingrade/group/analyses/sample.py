@@ -19,7 +19,9 @@ def sample_table(study: Study, site_column: str) -> pd.DataFrame:
         "person"
     )
     facts = first[["age", "sex", "site", "icv_mm3"]].dropna(axis=1, how="all")
-    facts = facts.join(study.covariates.drop(columns=[*facts, site_column.lower()], errors="ignore"))
+    facts = facts.join(
+        study.covariates.drop(columns=[*facts, site_column.lower()], errors="ignore")
+    )
     if study.predictor and not study.classes:
         facts[study.predictor.column.lower()] = first["predictor"].astype(float)
     groups = [(name, facts[first["predictor"] == name]) for name in study.classes]

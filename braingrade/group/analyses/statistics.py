@@ -88,8 +88,7 @@ def compare(
     found: dict[int, list[dict[str, Any]]] = {}
     for known, columns in by_missing(common(values)):
         if not known.any():
-            untested = [{"contrast": each.name, "people": 0} for each in predictor.hypotheses()]
-            found |= dict.fromkeys(columns, untested)
+            found |= dict.fromkeys(columns, [*map(_untested, predictor.hypotheses())])
             continue
         people = People.of(predictor, rows[known], covariates[known])
         means = person_means(values[known][:, columns], rows[known])
@@ -140,6 +139,11 @@ def _tests(y: Floats, people: People) -> Iterator[dict[str, Any]]:
             step = 1 if hypothesis.classes else people.labels.std(ddof=1)
             row |= tested | {"effect_size": tested.get("estimate", np.nan) * step / noise}
         yield row
+
+
+def _untested(hypothesis: Hypothesis) -> dict[str, Any]:
+    counts = ["controls", "patients"] if len(hypothesis.classes) == 2 else []
+    return {"contrast": hypothesis.name} | dict.fromkeys(["people", *counts], 0)
 
 
 def _groups(y: Floats, people: People, hypothesis: Hypothesis) -> dict[str, Any]:

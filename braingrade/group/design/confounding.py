@@ -61,7 +61,9 @@ def _link(study: Study, people: pd.DataFrame, column: str, name: str) -> str | N
         if design.reduced(each.weights) is None
     ]
     classes = [name for name in study.classes if name in present]
-    strength, p, spread = _of_classes(people, column, classes) if classes else _of_numbers(people, column)
+    strength, p, spread = (
+        _of_classes(people, column, classes) if classes else _of_numbers(people, column)
+    )
     if inseparable:
         outcome = (
             f"So {' and '.join(inseparable)} cannot be tested. To test it regardless, give "

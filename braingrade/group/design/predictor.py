@@ -92,7 +92,9 @@ def find_predictor(
         notes.append(f"No groups are compared. {error} See --label-column and --classes.")
         contrasts = []
     # Someone who named other classes need not hear why there is no prognosis.
-    prognosis = _prognosis(scans, phenotypes, options.labelling, contrasts, [] if options.classes else notes)
+    prognosis = _prognosis(
+        scans, phenotypes, options.labelling, contrasts, [] if options.classes else notes
+    )
     if not contrasts:
         return (_of_classes(column, prognosis) if prognosis else None), prognosis
     predictor = _of_classes(column, contrasts)

@@ -102,5 +102,9 @@ def _curve(
 ) -> None:
     overall = scored.metrics.query("by == 'all' and metric == 'auc'").set_index("predictor")
     if predictor in overall.index:
-        x, y = table.loc[table["predictor"] == predictor, ["false_positive_rate", "sensitivity"]].T.to_numpy()
-        axes.plot(x, y, color=colour, label=f"{name}, AUC {interval(overall.loc[predictor].to_dict())}")
+        x, y = table.loc[
+            table["predictor"] == predictor, ["false_positive_rate", "sensitivity"]
+        ].T.to_numpy()
+        axes.plot(
+            x, y, color=colour, label=f"{name}, AUC {interval(overall.loc[predictor].to_dict())}"
+        )
