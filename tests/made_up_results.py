@@ -46,9 +46,9 @@ class Results:
     def add(self, stem, volumes, *models, status="pass", reasons=(), dataset="Simulated", **more):
         """Each model is a predictions row, with ``grades`` and the ``level`` of its map.
 
-        ``more`` may give the ``recipe`` of preprocessing, ``measures`` of quality, one ``z`` for all
-        structures and composites, and entries of the volumes' ``record``. A model with ``norms``
-        reads z-scores.
+        ``more`` may give the ``recipe`` of preprocessing, ``measures`` of quality, one ``z`` for
+        all structures and composites, and entries of the volumes' ``record``. A model with
+        ``norms`` reads z-scores.
         """
         folder = self.out.joinpath(*stem.split("_")[:2], "anat")
         folder.mkdir(parents=True, exist_ok=True)

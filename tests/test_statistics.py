@@ -36,11 +36,12 @@ def test_folds_are_stratified_by_age():
 
 @given(st.integers(0, 2**31))
 def test_the_papers_split_is_balanced_and_by_person(seed):
-    sample = cohort(np.random.default_rng(seed))
+    sample = cohort(np.random.default_rng(seed), most_scans=3)
     training, validation = balanced_split(sample, seed)
-    assert [len(rows) for rows in (*training, *validation)] == [16, 16, 4, 4]
-    assert [sample.is_patient[rows].mean() for rows in (*training, *validation)] == [0, 1, 0, 1]
-    assert len(set(sample.person[np.concatenate([*training, *validation])])) == 40
+    assert [len(people) for people in (*training, *validation)] == [16, 16, 4, 4]
+    parts = [sample[np.concatenate(people)] for people in (*training, *validation)]
+    assert [part.is_patient.mean() for part in parts] == [0, 1, 0, 1]
+    assert len({person for part in parts for person in part.person}) == 40
 
 
 def test_a_person_seen_at_two_sites_never_trains_against_themselves():

@@ -88,7 +88,7 @@ def compare(
     found: dict[int, list[dict[str, Any]]] = {}
     for known, columns in by_missing(common(values)):
         if not known.any():
-            found |= dict.fromkeys(columns, [*map(_untested, predictor.hypotheses())])
+            found |= {column: [*map(_untested, predictor.hypotheses())] for column in columns}
             continue
         people = People.of(predictor, rows[known], covariates[known])
         means = person_means(values[known][:, columns], rows[known])
