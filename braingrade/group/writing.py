@@ -21,7 +21,7 @@ from braingrade.group.folder import FIGURES, REPORT, replacing
 from braingrade.group.options import GroupOptions
 from braingrade.group.tables.dictionary import dictionary
 from braingrade.group.tables.text import as_csv, as_tsv
-from braingrade.runtime.files import write_bytes, write_json
+from braingrade.runtime.files import write_bytes, write_json, write_parts
 
 MAP_MEANING = "Each person counts once; NaN where under half of them have a value."
 STATISTICS = {
@@ -78,7 +78,7 @@ def _tables(findings: Findings) -> Files:
     for name, table in findings.tables.items():
         meanings = findings.wide_dictionary if name == "wide" else dictionary(name, table)
         yield from _table(name, table, meanings | metadata.get(name, {}))
-    yield "wide.csv", lambda path: write_bytes(path, as_csv(findings.tables["wide"]))
+    yield "wide.csv", lambda path: write_parts(path, as_csv(findings.tables["wide"]))
 
 
 def _table(name: str, table: pd.DataFrame, metadata: Mapping[str, Any]) -> Files:
@@ -86,7 +86,7 @@ def _table(name: str, table: pd.DataFrame, metadata: Mapping[str, Any]) -> Files
         f"{name}.json",
         partial(write_json, content={**metadata, "BraingradeVersion": __version__}),
     )
-    yield f"{name}.tsv", lambda path: write_bytes(path, as_tsv(table))
+    yield f"{name}.tsv", lambda path: write_parts(path, as_tsv(table))
 
 
 def _figures(figures: Sequence[Figure]) -> Files:

@@ -5,6 +5,8 @@ import glob
 import hashlib
 import json
 import uuid
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
@@ -18,10 +20,22 @@ def write_bytes(path: Path, content: bytes) -> None:
     """Replace a file atomically. A file that already has this content is left untouched."""
     if path.is_file() and path.stat().st_size == len(content) and path.read_bytes() == content:
         return
+    with _replacing(path) as partial:
+        partial.write_bytes(content)
+
+
+def write_parts(path: Path, parts: Iterable[bytes]) -> None:
+    """Replace a file atomically, without holding all of it in memory."""
+    with _replacing(path) as partial, partial.open("wb") as stream:
+        stream.writelines(parts)
+
+
+@contextmanager
+def _replacing(path: Path) -> Iterator[Path]:
     path.parent.mkdir(parents=True, exist_ok=True)
     partial = path.with_name(f".{path.name}.{uuid.uuid4().hex}.partial")
     try:
-        partial.write_bytes(content)
+        yield partial
         partial.replace(path)
     except FileNotFoundError:
         if not path.exists():  # otherwise another job wrote it and removed our partial file

@@ -1,7 +1,6 @@
 """Tables as text, quickly enough for millions of cells: each distinct cell is formatted once."""
 
 import codecs
-import io
 import re
 from collections.abc import Iterator
 from typing import Any
@@ -22,20 +21,14 @@ ALTERED_BY_SPREADSHEETS = re.compile(
 Cells = NDArray[np.object_]
 
 
-def as_tsv(table: pd.DataFrame) -> bytes:
-    return _joined(table, "\t")
+def as_tsv(table: pd.DataFrame) -> Iterator[bytes]:
+    return (f"{lines}\n".encode() for lines in _lines(table, "\t"))
 
 
-def as_csv(table: pd.DataFrame) -> bytes:
+def as_csv(table: pd.DataFrame) -> Iterator[bytes]:
     """For spreadsheets and SPSS: with a byte order mark, and with nothing for what is missing."""
-    return codecs.BOM_UTF8 + _joined(table, ",")
-
-
-def _joined(table: pd.DataFrame, delimiter: str) -> bytes:
-    stream = io.BytesIO()
-    for lines in _lines(table, delimiter):
-        stream.write(f"{lines}\n".encode())
-    return stream.getvalue()
+    yield codecs.BOM_UTF8
+    yield from (f"{lines}\n".encode() for lines in _lines(table, ","))
 
 
 def _lines(table: pd.DataFrame, delimiter: str) -> Iterator[str]:
