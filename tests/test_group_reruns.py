@@ -30,7 +30,7 @@ def group(source, out, *options):
 
 def again(source, out, **options):
     scan = braingrade.Scan(anat(source, "left"), 70, "F")
-    braingrade.process_scan(scan, out, braingrade.Options(**options))
+    braingrade.process_scan(scan, out, braingrade.Options(models=(GRADING,), **options))
 
 
 def test_prevalences_and_norms_are_not_mixed(source, out, copy, tmp_path, capsys):
