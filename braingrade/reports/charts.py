@@ -15,6 +15,7 @@ from numpy.typing import ArrayLike
 BLUE, ORANGE, GREY, BLACK = "#0072b2", "#d55e00", "#8a8f98", "#1b1f24"  # safe for colour blindness
 LEFT, RIGHT, TOP, BOTTOM = 52, 308, 10, 190
 MAX_TICKS = 6
+CROWD = 20
 
 
 @dataclass(frozen=True)
@@ -59,6 +60,7 @@ class Chart:
     x_label: str
     y_label: str
     traces: Sequence[Trace]
+    x_names: Sequence[str] = ()  # of the places 0, 1, 2 and so on, where x is no quantity
 
     @cached_property
     def x(self) -> Axis:
@@ -67,6 +69,15 @@ class Chart:
     @cached_property
     def y(self) -> Axis:
         return Axis.around([each.y for each in self.traces], BOTTOM, TOP)
+
+    @property
+    def is_crowded(self) -> bool:
+        """Points are then drawn smaller, in every trace alike."""
+        return sum(np.size(each.x) for each in self.traces if each.kind == "points") >= CROWD
+
+    def x_ticks(self) -> list[tuple[float, str]]:
+        named = [(float(self.x.place(at)), name) for at, name in enumerate(self.x_names)]
+        return named or self.x.ticks()
 
     def points(self, trace: Trace) -> list[list[float]]:
         placed = np.stack([self.x.place(trace.x), self.y.place(trace.y)], 1)

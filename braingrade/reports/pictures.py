@@ -15,7 +15,9 @@ from scipy import ndimage
 from braingrade.imaging.intensity import WHITE
 from braingrade.imaging.template import template
 from braingrade.reports.slices import Slice
+from braingrade.reports.structures import OUTLINED
 from braingrade.segmentation.colours import COLOURS
+from braingrade.segmentation.labels import OTHER_INTRACRANIAL
 
 Array = NDArray[Any]
 # ColorBrewer's RdYlBu, which is safe for colour blindness. No colour of it is a grey, so ungraded
@@ -25,6 +27,9 @@ SCALE = np.array([[49, 54, 149], [69, 117, 180], [145, 191, 219], [255, 255, 191
 OUTLINE, UNSEEN = (255, 176, 0), (90, 40, 110)
 MARGIN_MM = 5
 ZOOM = 2  # so that outlines are thinner than a voxel
+CLOSE_UP = np.s_[104:154, 41:140]  # in a coronal slice: z from 4 to -45, and x from -49 to 49
+CLOSE_UP_ZOOM = 4
+PALETTE = np.array([COLOURS.get(label, (0, 0, 0)) for label in range(256)])
 
 
 @dataclass(frozen=True)
@@ -38,12 +43,14 @@ def map_pictures(
     anatomy: Array, values: Array, limit: float, slices: Sequence[Slice]
 ) -> list[Picture]:
     """Values from ``-limit`` to ``limit`` in colour; NaN stays a dim grey."""
-    pictures = []
-    for where in slices:
-        grey, shown = _grey(anatomy, where), where.of(values).astype(float)
-        shaded = colours(shown / limit) * (0.45 + 0.55 * np.minimum(grey / 200, 1))
-        pictures.append(_picture(np.where(np.isnan(shown)[..., None], 0.6 * grey, shaded), where))
-    return pictures
+    return [_coloured(anatomy, where.of(values).astype(float) / limit, where) for where in slices]
+
+
+def structure_pictures(
+    anatomy: Array, labels: Array, by_label: Array, slices: Sequence[Slice]
+) -> list[Picture]:
+    """Each structure in the colour of its value, from -1 to 1."""
+    return [_coloured(anatomy, by_label[where.of(labels)], where) for where in slices]
 
 
 def registration_pictures(anatomy: Array, seen: Array, slices: Sequence[Slice]) -> list[Picture]:
@@ -61,15 +68,34 @@ def registration_pictures(anatomy: Array, seen: Array, slices: Sequence[Slice]) 
 
 
 def label_pictures(anatomy: Array, labels: Array, slices: Sequence[Slice]) -> list[Picture]:
-    palette = np.array([COLOURS.get(label, (0, 0, 0)) for label in range(256)])
+    """Every structure outlined in its colour, and the intracranial cavity around them."""
     pictures = []
     for where in slices:
         shown = _repeated(where.of(labels))
-        tint = np.where(_edges(shown), 0.9, 0.22)[..., None] * (shown > 1)[..., None]
-        pixels = (1 - tint) * _zoomed_grey(anatomy, where) + tint * palette[shown]
+        pixels = _zoomed_grey(anatomy, where).repeat(3, -1)
+        border = _edges(shown) & (shown > OTHER_INTRACRANIAL)
+        pixels[border] = 0.3 * pixels[border] + 0.7 * PALETTE[shown[border]]
         pixels[_edges(shown > 0)] = OUTLINE
         pictures.append(_picture(pixels, where))
     return pictures
+
+
+def close_ups(anatomy: Array, labels: Array, slices: Sequence[Slice]) -> list[Picture]:
+    """Both medial temporal lobes in coronal slices, with the key structures outlined."""
+    return [_picture(close_up(anatomy, labels, where, CLOSE_UP_ZOOM), where) for where in slices]
+
+
+def close_up(anatomy: Array, labels: Array, where: Slice, zoom: int) -> Array:
+    grey = _zoomed(_grey(anatomy, where)[CLOSE_UP][..., 0], zoom)
+    return _outlined(grey, _repeated(where.of(labels)[CLOSE_UP], zoom))
+
+
+def overview(anatomy: Array, labels: Array | None, where: Slice) -> Array:
+    """A whole slice at 1 mm, with the cavity outlined if there are labels."""
+    pixels = _grey(anatomy, where).repeat(3, -1)
+    if labels is not None:
+        pixels[_edges(where.of(labels) > 0)] = OUTLINE
+    return pixels
 
 
 def colours(values: Array) -> Array:
@@ -78,30 +104,59 @@ def colours(values: Array) -> Array:
     return np.stack([np.interp(np.nan_to_num(values), stops, channel) for channel in SCALE.T], -1)
 
 
-def data_uri(pixels: Array, kind: str = "jpeg") -> str:
+def encoded(pixels: Array, kind: str = "jpeg", quality: int = 85) -> bytes:
     stream = io.BytesIO()
-    Image.fromarray(pixels.round().astype(np.uint8)).save(stream, kind, quality=85, subsampling=0)
-    return f"data:image/{kind};base64,{base64.b64encode(stream.getvalue()).decode()}"
+    image = Image.fromarray(pixels if pixels.dtype == np.uint8 else pixels.round().astype(np.uint8))
+    image.save(stream, kind, quality=quality, subsampling=0)
+    return stream.getvalue()
+
+
+def data_uri(pixels: Array, kind: str = "jpeg") -> str:
+    return uri_of(encoded(pixels, kind), kind)
+
+
+def uri_of(content: bytes, kind: str = "jpeg") -> str:
+    return f"data:image/{kind};base64,{base64.b64encode(content).decode()}"
+
+
+def visible(anatomy: Array, near: Array) -> Array:
+    """Grey levels, black wherever ``near`` is false. All that is drawn of a head passes here."""
+    return np.asarray((anatomy * near * np.float32(220 / WHITE)).clip(0, 255))
+
+
+@cache
+def near_brain() -> Array:
+    near = ndimage.binary_dilation(template().numpy() > 0, iterations=MARGIN_MM)
+    return np.asfortranarray(near)  # the order of stored images
 
 
 def _picture(pixels: Array, where: Slice) -> Picture:
     return Picture(data_uri(pixels), where, round(pixels.shape[1] / pixels.shape[0], 3))
 
 
+def _coloured(anatomy: Array, shown: Array, where: Slice) -> Picture:
+    grey = _grey(anatomy, where)
+    pixels, known = (0.6 * grey).repeat(3, -1), ~np.isnan(shown)
+    pixels[known] = colours(shown[known]) * (0.45 + 0.55 * np.minimum(grey[known] / 200, 1))
+    return _picture(pixels, where)
+
+
+def _outlined(grey: Array, labels: Array) -> Array:
+    """Each outline lies just inside its structure, so that neighbours both keep theirs."""
+    pixels = grey[..., None].repeat(3, -1)
+    inner = ndimage.minimum_filter(labels, 3) != ndimage.maximum_filter(labels, 3)
+    border = inner & np.isin(labels, OUTLINED)
+    pixels[border] = PALETTE[labels[border]]
+    return np.asarray(pixels)
+
+
 def _grey(anatomy: Array, where: Slice) -> Array:
-    visible = where.of(anatomy).astype(np.float32) * _near_brain(where)
-    return np.asarray((visible * (220 / WHITE)).clip(0, 255)[..., None])
+    return visible(where.of(anatomy), where.of(near_brain()))[..., None]
 
 
-@cache
-def _near_brain(where: Slice) -> Array:
-    brain = where.of(template().numpy()).astype(bool)
-    return np.asarray(ndimage.binary_dilation(brain, iterations=MARGIN_MM))
-
-
-def _zoomed(plane: Array) -> Array:
+def _zoomed(plane: Array, zoom: int = ZOOM) -> Array:
     image = Image.fromarray(plane.astype(np.float32))
-    size = (ZOOM * image.width, ZOOM * image.height)
+    size = (zoom * image.width, zoom * image.height)
     return np.asarray(image.resize(size, Image.Resampling.BILINEAR))
 
 
@@ -109,8 +164,8 @@ def _zoomed_grey(anatomy: Array, where: Slice) -> Array:
     return _zoomed(_grey(anatomy, where)[..., 0])[..., None]
 
 
-def _repeated(plane: Array) -> Array:
-    return plane.repeat(ZOOM, 0).repeat(ZOOM, 1)
+def _repeated(plane: Array, zoom: int = ZOOM) -> Array:
+    return plane.repeat(zoom, 0).repeat(zoom, 1)
 
 
 def _edges(regions: Array) -> Array:

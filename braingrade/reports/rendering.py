@@ -8,8 +8,12 @@ import pandas as pd
 from msgspec import to_builtins
 
 from braingrade import __version__
-from braingrade.reports.numbers import interval, number
-from braingrade.reports.pictures import SCALE
+from braingrade.reports.numbers import centile, interval, number, share
+from braingrade.reports.pictures import OUTLINE, SCALE
+from braingrade.reports.structures import KEY_STRUCTURES
+from braingrade.reports.wording import STATUS_WORDS, class_name, listed
+
+MAX_PAGE_BYTES = 3_000_000
 
 
 def render(template: str, **content: Any) -> bytes:
@@ -25,7 +29,19 @@ def _environment() -> jinja2.Environment:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters |= {"number": number, "interval": lambda row: interval(to_builtins(row))}
+    environment.filters |= {
+        "number": number,
+        "share": share,
+        "centile": centile,
+        "interval": lambda row: interval(to_builtins(row)),
+        "class_name": class_name,
+        "listed": listed,
+    }
     environment.tests["known"] = lambda value: not pd.isna(value)
-    environment.globals |= {"scale": SCALE.tolist()}
+    environment.globals |= {
+        "scale": SCALE.tolist(),
+        "cavity_colour": OUTLINE,
+        "key_structures": KEY_STRUCTURES,
+        "status_words": STATUS_WORDS,
+    }
     return environment

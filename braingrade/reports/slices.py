@@ -45,6 +45,10 @@ USUAL = [
     Slice(AXIAL, 14),
     Slice(SAGITTAL, 27),
 ]
+# From the amygdala and entorhinal cortex, through the head of the hippocampus, to its tail.
+MEDIAL_TEMPORAL = [Slice(CORONAL, mm) for mm in (-4, -13, -22, -31)]
+# In a head that lies anywhere, a sagittal slice could show the profile.
+UNPLACED = [where for where in USUAL if where.axis != SAGITTAL]
 
 
 def showing(covered: NDArray[np.bool_], brain: NDArray[np.bool_]) -> list[Slice]:

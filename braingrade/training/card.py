@@ -7,6 +7,7 @@ import pandas as pd
 from braingrade.methods.bundles import Manifest
 from braingrade.methods.registry import METHODS
 from braingrade.reports.numbers import interval
+from braingrade.reports.wording import markdown_text
 
 HEADINGS = {
     "auc": "AUC",
@@ -19,9 +20,14 @@ HEADINGS = {
 
 
 def model_card(
-    manifest: Manifest, brain_share: float, folds: str, extras: str, warnings: Sequence[str]
+    manifest: Manifest,
+    brain_share: float,
+    folds: str,
+    extras: str,
+    warnings: Sequence[str],
+    methods: str,
 ) -> str:
-    control, patient = map(_plain, manifest.classes)
+    control, patient = map(markdown_text, manifest.classes)
     ages = "not known" if manifest.ages is None else "{:g} to {:g} years".format(*manifest.ages)
     results = "It was trained without cross-validation, so **its accuracy is unknown**."
     if manifest.metrics:
@@ -62,6 +68,10 @@ It was trained with braingrade {manifest.trained_with}.
 
 {chr(10).join(f"- {limit}" for limit in limits)}
 
+## Methods
+
+{markdown_text(methods)}
+
 ## Settings
 
 | Setting | Value |
@@ -76,8 +86,3 @@ def metrics_markdown(metrics: pd.DataFrame) -> str:
         figures = rows.set_index("metric")[["value", "ci_low", "ci_high"]].to_dict("index")
         lines.append([str(predictor), *(interval(figures[name]) for name in HEADINGS)])
     return "\n".join(f"| {' | '.join(line)} |" for line in lines)
-
-
-def _plain(text: str) -> str:
-    """Escape Markdown in text that came from the user."""
-    return "".join(f"\\{mark}" if mark in "\\`*_[]<>|&" else mark for mark in text)

@@ -1,6 +1,7 @@
 """Test a bundle on another labelled dataset."""
 
 import dataclasses
+import itertools
 import logging
 from collections.abc import Sequence
 from pathlib import Path
@@ -9,6 +10,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import expit
 
+from braingrade.cohort.calibration import Floats
 from braingrade.cohort.classes import LabelledScan, reverses
 from braingrade.cohort.splits import stratified_folds
 from braingrade.derivatives.records import ExternalTestRecord, ModelRecord, fields_of
@@ -23,6 +25,9 @@ from braingrade.training.baselines import baseline_log_odds
 from braingrade.training.config import TrainingConfig
 from braingrade.training.enrolment import enrol
 from braingrade.training.overwriting import check_earlier_test, folder_of_test
+from braingrade.training.page.evaluation import Evaluation
+from braingrade.training.page.evaluation_page import write_page
+from braingrade.training.page.methods import external_test_methods
 from braingrade.training.runners import (
     LocalRunner,
     Runner,
@@ -87,7 +92,7 @@ def score_predictions(
     config, name = TrainingConfig(), bundle.manifest.name
     with work_folder(out_dir, None, checks.request_hash(scans, bundle.sha256)) as work:
         study = enrol(scans, out_dir, work, config, "cpu")
-        own = _probabilities(study, bundle, out_dir)
+        own, left_out = _probabilities(study, bundle, out_dir)
         scored = np.flatnonzero(~np.isnan(own))
         if not all(study.sample[scored].people_per_class()):
             raise CohortError(
@@ -106,10 +111,20 @@ def score_predictions(
     )
     metrics = evaluation_tables.all_metrics(probabilities, study.sample)
     write_table(folder / checks.METRICS, metrics, fields_of(ExternalTestRecord(bundle.sha256)))
+    _write_report(folder, bundle, Evaluation(study, classes, probabilities, metrics), left_out)
     return metrics
 
 
-def _probabilities(study: Study, bundle: Bundle, out_dir: Path) -> np.typing.NDArray[np.float64]:
+def _write_report(folder: Path, bundle: Bundle, found: Evaluation, left_out: str) -> None:
+    scans = list(itertools.compress(found.study.scans, found.scored))
+    warnings = [] if found.scored.all() else [left_out]
+    warnings += checks.confounds(scans, found.sample)
+    methods = external_test_methods(bundle, found, BASELINE_FOLDS, left_out)
+    write_page(folder, bundle.manifest, found, methods, warnings, is_test=True)
+
+
+def _probabilities(study: Study, bundle: Bundle, out_dir: Path) -> tuple[Floats, str]:
+    """NaN for the scans that are left out, and a sentence that counts them."""
     name, people = bundle.manifest.name, [item.scan.participant for item in study.scans]
     records = [ModelRecord.find(study.files(row), name) for row in range(len(study.scans))]
     records = [r if r and r.prediction.model_sha256 == bundle.sha256 else None for r in records]
@@ -118,8 +133,10 @@ def _probabilities(study: Study, bundle: Bundle, out_dir: Path) -> np.typing.NDA
     trained = trained_on(out_dir, people)
     known = study.sample.person[[(bundle.sha256, person) in trained for person in people]]
     seen = np.isin(study.sample.person, known)
-    logger.warning(
-        "%d scans are tested. Left out: %d of people seen in training, %d without a probability.",
-        (~seen & ~np.isnan(values)).sum(), seen.sum(), (~seen & np.isnan(values)).sum(),
-    )  # fmt: skip
-    return np.where(seen, np.nan, values)
+    tested, unanswered = (~seen & ~np.isnan(values)).sum(), (~seen & np.isnan(values)).sum()
+    left_out = (
+        f"{tested} scans are tested. Left out: {seen.sum()} of people seen in training, "
+        f"{unanswered} without a probability."
+    )
+    logger.warning("%s", left_out)
+    return np.where(seen, np.nan, values), left_out

@@ -18,15 +18,19 @@ from braingrade.imaging.template import template_brain
 from braingrade.methods import bundles
 from braingrade.methods.bundles import Manifest, open_bundle, seal_bundle
 from braingrade.participant.job import Job, Options
+from braingrade.participant.page.procedure import NormsKind
 from braingrade.participant.pipeline import STAGES, run_stages
 from braingrade.participant.stages.grade import HeldOut, apply_model
 from braingrade.runtime.files import checksum_of, write_bytes
 from braingrade.runtime.weights import load_tensors
-from braingrade.segmentation.shipped import BUNDLED_SEGMENTER
+from braingrade.segmentation.shipped import BUNDLED_NORMS, BUNDLED_SEGMENTER
 from braingrade.training import checks, evaluation_tables
 from braingrade.training.card import model_card
 from braingrade.training.folds import Fold, pooled
 from braingrade.training.overwriting import evaluation_path
+from braingrade.training.page.evaluation import Evaluation
+from braingrade.training.page.evaluation_page import write_page
+from braingrade.training.page.methods import training_methods
 from braingrade.training.plans import plan_of
 
 
@@ -54,15 +58,15 @@ class Publication:
     def publish(self) -> None:
         study = self.final.study
         write_bytes(self.model_out / checks.UNFINISHED, b"")
-        metrics = self._evaluate() if self.folds else pd.DataFrame()
-        manifest = self._manifest(self.final, json.loads(metrics.to_json(orient="records")))
+        found = self._evaluate()
+        manifest = self._manifest(self.final, json.loads(found.metrics.to_json(orient="records")))
+        methods = training_methods(manifest, found, len(self.folds), self._norms_kind)
+        confounds = checks.confounds(study.scans, study.sample)
         brain = template_brain()
         share = int((study.coverage() & brain).sum()) / int(brain.sum())
         folds = f"by {study.config.evaluation.hold_out} in {len(self.folds)} folds"
         extras = plan_of(manifest.method).write_extras(self.model_out, self.final, self.folds)
-        card = model_card(
-            manifest, share, folds, extras, checks.confounds(study.scans, study.sample)
-        )
+        card = model_card(manifest, share, folds, extras, confounds, methods.paragraph)
         write_bytes(self.model_out / bundles.CARD, card.encode())
         write_bytes(self.model_out / bundles.SEGMENTER, BUNDLED_SEGMENTER.read_bytes())
         self._write_bundle(self.model_out, self.final, manifest)
@@ -73,6 +77,9 @@ class Publication:
             # The whole cohort's ages, so that no one is refused for being the fold's oldest.
             own = dataclasses.replace(self._manifest(fold, []), ages=manifest.ages)
             self._write_bundle(self.fold_bundle(fold), fold, own)
+        table = evaluation_path(study.out_dir, self.name)
+        if self.folds or not table.exists():  # else the folder tells of another model of this name
+            write_page(table.parent, manifest, found, methods, confounds, is_test=False)
 
     def write_out_of_fold(self, fold: Fold, rows: list[int]) -> None:
         """Grade held-out scans with their fold's model, just as the participant level would."""
@@ -84,7 +91,15 @@ class Publication:
         for row in rows:
             run_stages(Job(study.scans[row].scan, study.out_dir, self.options), stages)
 
-    def _evaluate(self) -> pd.DataFrame:
+    @property
+    def _norms_kind(self) -> NormsKind | None:
+        if self.norms is None:
+            return None
+        return "bundled" if checksum_of(self.norms) == checksum_of(BUNDLED_NORMS) else "own"
+
+    def _evaluate(self) -> Evaluation:
+        if not self.folds:
+            return Evaluation(self.final.study, self.classes, {}, pd.DataFrame())
         study, tested = self.final.study, [load_tensors(fold.tested) for fold in self.folds]
         log_odds = {name: pooled(self.folds, [each[name] for each in tested]) for name in tested[0]}
         log_odds |= {name: values.numpy() for name, values in load_tensors(self.baselines).items()}
@@ -97,7 +112,7 @@ class Publication:
         )
         metrics = evaluation_tables.all_metrics(probabilities, study.sample)
         write_table(self.model_out / checks.METRICS, metrics)
-        return metrics
+        return Evaluation(study, self.classes, probabilities, metrics)
 
     def _manifest(self, fold: Fold, metrics: list[dict[str, object]]) -> Manifest:
         study, ages = fold.study, fold.sample.age[~np.isnan(fold.sample.age)]

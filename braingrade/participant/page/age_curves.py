@@ -2,10 +2,12 @@
 
 import numpy as np
 import pandas as pd
+from scipy.special import ndtri
 
 from braingrade.cohort.scan import Scan
+from braingrade.participant.page.volumes import LARGE
 from braingrade.reports.charts import BLUE, GREY, ORANGE, Chart, Trace
-from braingrade.reports.numbers import number
+from braingrade.reports.numbers import centile
 from braingrade.segmentation import labels
 from braingrade.segmentation.norms import SMALL_MM3, Norms, Subject
 
@@ -14,7 +16,7 @@ SHOWN = [
     for pair in (labels.HIPPOCAMPI, labels.AMYGDALAE, labels.LATERAL_VENTRICLES)
     for label in pair[::-1]
 ]
-BAND_SD = 2
+BAND_SD = ndtri(LARGE / 100)  # the usual range
 
 
 def age_curves(
@@ -38,6 +40,10 @@ def age_curves(
         if scan.age is None:
             own = Trace("dashed", ages[[0, -1]], [row["volume_mm3"] / 1000] * 2, ORANGE)
         band = Trace("area", [*ages, *ages[::-1]], [*low, *high[::-1]], GREY)
-        title = f"{row['name']}, z = {number(row['volume_z'], '+.1f')}"
-        charts.append(Chart(title, "Age", "ml", [band, Trace("line", ages, usual, BLUE), own]))
+        traces = [band, Trace("line", ages, usual, BLUE), own]
+        charts.append(Chart(_title(row["name"], row["volume_centile"]), "Age", "ml", traces))
     return charts
+
+
+def _title(name: str, own_centile: float) -> str:
+    return name if np.isnan(own_centile) else f"{name}, centile {centile(own_centile)}"

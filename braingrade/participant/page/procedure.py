@@ -1,13 +1,17 @@
 """The methods paragraph and the citations for what was really done to a scan."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from typing import Literal
 
 from braingrade.derivatives.records import FIRST_VERSION, ModelRecord, PreprocessingRecord
+from braingrade.methods.bundles import LIFESPAN
 from braingrade.methods.registry import METHODS
+from braingrade.reports.wording import listed, markdown_text, record_words
 from braingrade.runtime.files import hash_of
 from braingrade.segmentation.shipped import EXTERNAL
 
+NormsKind = Literal["bundled", "first", "own"]
 REFERENCES = {
     "Avants et al. 2011": "A reproducible evaluation of ANTs similarity metric performance in "
     "brain image registration. NeuroImage 54. doi:10.1016/j.neuroimage.2010.09.025",
@@ -39,63 +43,121 @@ FIRST_LABELS = (
     "cavity and 132 BrainCOLOR structures."
 )
 OWN_LABELS = (
-    "A U-Net labelled the intracranial cavity and 132 BrainCOLOR structures. It was trained on "
-    "images of OASIS-1 (Marcus et al. 2007), some with labels provided by Neuromorphometrics, Inc. "
-    "(http://Neuromorphometrics.com/) under academic subscription, and on model-labelled images of "
-    "the IXI dataset."
+    "A U-Net labelled the intracranial cavity and 132 BrainCOLOR structures. This segmenter was "
+    "trained on images of OASIS-1 (Marcus et al. 2007), some with labels provided by "
+    "Neuromorphometrics, Inc. (http://Neuromorphometrics.com/) under academic subscription, and on "
+    "model-labelled images of the IXI dataset."
 )
 GIVEN_LABELS = "The 132 BrainCOLOR structures came from another program, which should be cited too."
 EXPORTS = (
     "Other templates and atlases came from TemplateFlow, and should be cited too. They were "
     "aligned with an affine, and values carried by nearest neighbour."
 )
+_COMPARED = "Where the age allowed, volumes were compared with norms for age, sex and head size,"
+NORMS: dict[NormsKind, str] = {
+    "bundled": f"{_COMPARED} made from the centiles that the iSTAGING consortium publishes with "
+    "NiChart (https://github.com/CBICA/NiChart_Project), and matched to this segmenter on healthy "
+    "people of IXI and OASIS-1.",
+    "first": f"{_COMPARED} fitted to healthy people of the IXI dataset.",
+    "own": f"{_COMPARED} given with --norms, whose source should be described too.",
+}
 OASIS = (
-    "Training data were provided by OASIS-1: Cross-Sectional (Marcus et al. 2007), principal "
+    "Data for {} were provided by OASIS-1: Cross-Sectional (Marcus et al. 2007), principal "
     "investigators D. Marcus, R. Buckner, J. Csernansky and J. Morris; grants P50 AG05681, "
     "P01 AG03991, P01 AG026276, R01 AG021910, P20 MH071616 and U24 RR021382."
 )
-TRAINED_ON_OASIS = {"oasis1grading", "oasis1patchnet", "lifespan"}
+TRAINED_ON_OASIS = {"oasis1grading", "oasis1patchnet", LIFESPAN}
+LIFESPAN_TEST = (
+    f"The figures of {LIFESPAN} come from FreeSurfer's volumes of those people, and not from "
+    "braingrade's own."
+)
 
 
 @dataclass(frozen=True)
 class Procedure:
-    name: str  # tells it from the others in one output folder
-    paragraph: str
+    recipe: str
+    sentences: Sequence[str]
+
+    @property
+    def name(self) -> str:
+        """Tells it from the others in one output folder."""
+        return f"{self.recipe}_{hash_of(self.sentences)[:8]}"
+
+    @property
+    def paragraph(self) -> str:
+        return " ".join(self.sentences)
 
     @property
     def references(self) -> list[str]:
         return sorted(f"{who}. {what}" for who, what in REFERENCES.items() if who in self.paragraph)
 
     def markdown(self) -> str:
-        listed = "".join(f"- {reference}\n" for reference in self.references)
-        return f"# Methods\n\n{self.paragraph}\n\n## References\n\n{listed}"
+        cited = "".join(f"- {reference}\n" for reference in self.references)
+        return f"# Methods\n\n{markdown_text(self.paragraph)}\n\n## References\n\n{cited}"
 
 
 def procedure_of(
     preprocessing: PreprocessingRecord,
     segmenter: str,
+    norms: NormsKind,
     models: Mapping[str, ModelRecord],
     exported: bool,
 ) -> Procedure:
     """From the sidecars of a scan's standardised image and of its models' maps."""
-    recipe = "registered" if preprocessing.source_was_registered else preprocessing.preprocessing
-    given = segmenter == EXTERNAL
-    is_first = preprocessing.braingrade_version == FIRST_VERSION  # it had another segmenter
-    sentences = [
-        f"T1-weighted images were processed with braingrade {preprocessing.braingrade_version}.",
-        PREPROCESSING[recipe],
-        "Intensities were standardised on grey and white matter.",
-        GIVEN_LABELS if given else FIRST_LABELS if is_first else OWN_LABELS,
-        *(
-            f"{METHODS[stored.method].procedure}, as adapted in braingrade, using the model "
-            f"{name} (SHA-256 {stored.prediction.model_sha256[:12]}) at an assumed prevalence "
-            f"of {100 * stored.prevalence:g}%{_earlier_version(stored, preprocessing)}."
-            for name, stored in models.items()
-        ),
-        *([EXPORTS] if exported else []),
-        *([OASIS] if TRAINED_ON_OASIS & models.keys() else []),
+    # A lab's own model may bear the name of one of ours.
+    ours = [
+        name for name in models if name in TRAINED_ON_OASIS and models[name].bundled is not False
     ]
-    return Procedure(f"{recipe}_{hash_of(sentences)[:8]}", " ".join(sentences))
+    sentences = [
+        *image_sentences(preprocessing, segmenter),
+        NORMS[norms],
+        *(_model_sentences(name, stored, preprocessing) for name, stored in models.items()),
+        *([LIFESPAN_TEST] if LIFESPAN in ours else []),
+        *([EXPORTS] if exported else []),
+        *oasis_credit(preprocessing, segmenter, ours, norms),
+    ]
+    return Procedure(recipe_of(preprocessing), sentences)
+
+
+def recipe_of(preprocessing: PreprocessingRecord) -> str:
+    return "registered" if preprocessing.source_was_registered else preprocessing.preprocessing
+
+
+def image_sentences(preprocessing: PreprocessingRecord, segmenter: str) -> list[str]:
+    return [
+        f"T1-weighted images were processed with braingrade {preprocessing.braingrade_version}.",
+        PREPROCESSING[recipe_of(preprocessing)],
+        "Intensities were standardised on grey and white matter.",
+        _labelling(preprocessing, segmenter),
+    ]
+
+
+def oasis_credit(
+    preprocessing: PreprocessingRecord,
+    segmenter: str,
+    models: Sequence[str],
+    norms: NormsKind | None = None,
+) -> list[str]:
+    """It names what was made from OASIS-1, so that no other model seems to be."""
+    users = ["the segmenter"] if _labelling(preprocessing, segmenter) == OWN_LABELS else []
+    users += ["the norms"] if norms == "bundled" else []
+    users += [f"the model {name}" for name in models]
+    return [OASIS.format(listed(users))] if users else []
+
+
+def _labelling(preprocessing: PreprocessingRecord, segmenter: str) -> str:
+    if segmenter == EXTERNAL:
+        return GIVEN_LABELS
+    return FIRST_LABELS if preprocessing.braingrade_version == FIRST_VERSION else OWN_LABELS
+
+
+def _model_sentences(name: str, stored: ModelRecord, preprocessing: PreprocessingRecord) -> str:
+    return (
+        f"{METHODS[stored.method].procedure}, as adapted in braingrade, using the model "
+        f"{name} (SHA-256 {stored.prediction.model_sha256[:12]}) at an assumed prevalence "
+        f"of {100 * stored.prevalence:g}%{_earlier_version(stored, preprocessing)}. "
+        f"That model {record_words(stored.model, stored.classes)}."
+    )
 
 
 def _earlier_version(model: ModelRecord, preprocessing: PreprocessingRecord) -> str:

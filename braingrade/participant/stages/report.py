@@ -14,6 +14,7 @@ from braingrade.runtime.files import file_sha256, hash_of, write_bytes
 from braingrade.segmentation.shipped import BUNDLED_NORMS
 
 HASH_WITHIN_BYTES = 200
+LAYOUT = 2  # raise it when the page changes and no result does, so that runs write it anew
 
 
 def report_scan(job: Job, progress: Progress) -> Progress:
@@ -34,7 +35,7 @@ def write_report(job: Job, *, again: bool = False) -> None:
     # The sidecars of the images hold the hashes of their inputs.
     shown = [path for path in files.existing() if path.suffix in (".json", ".tsv")]
     shown = [path for path in shown if path.exists()]
-    input_hash = hash_of(__version__, scan.age, scan.sex, [*map(file_sha256, shown)])
+    input_hash = hash_of(__version__, LAYOUT, scan.age, scan.sex, [*map(file_sha256, shown)])
     if not again and is_intact(files.report):
         with files.report.open("rb") as page:
             if input_hash.encode() in page.read(HASH_WITHIN_BYTES):

@@ -1,0 +1,1 @@
+"""The report and the methods text of a training, or of a test of a model."""
