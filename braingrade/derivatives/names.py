@@ -12,6 +12,7 @@ MNI = f"space-{SPACE}"
 SEG = f"seg-{LABEL_SET}"
 LOGS, GROUP, NORMS, TRAINING, TRANSFORMS = "logs", "group", "norms", "training", "transforms"
 RATINGS = "ratings.tsv"
+REVIEW_PAGE, THUMBNAILS, PEOPLE = "review.html", "review", "people"  # within the group folder
 
 
 def sidecar(path: Path) -> Path:

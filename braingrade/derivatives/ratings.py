@@ -21,9 +21,7 @@ def rejected(out_dir: Path, scans: Sequence[Scan]) -> set[str]:
     """The sources of the rejected scans. A row goes by its file's name, without the extension."""
     ratings = read_ratings(out_dir / RATINGS)
     names = {_name(source) for source, rating in ratings.items() if rating.rejected}
-    answering = {
-        scan.source: {_name(scan.source), scan.stem, f"sub-{scan.participant}"} for scan in scans
-    }
+    answering = {scan.source: set(names_for(scan)) for scan in scans}
     if unmatched := sorted(names.difference(*answering.values())):
         logger.warning(
             "%s rejects %d scans that are not among these, such as %s.",
@@ -34,6 +32,19 @@ def rejected(out_dir: Path, scans: Sequence[Scan]) -> set[str]:
     return {source for source, own in answering.items() if own & names}
 
 
+def names_for(scan: Scan) -> tuple[str, str, str]:
+    """What a row may call a scan: by its file, by its entities, or by its participant."""
+    return _name(scan.source), scan.stem, f"sub-{scan.participant}"
+
+
+def rating_rows(out_dir: Path) -> list[list[str]]:
+    """Every cell of the ratings, as it is written. Only a header, if there is no file."""
+    path = out_dir / RATINGS
+    if not path.exists():
+        return [["source", "rating", "comment"]]
+    return [list(row) for sheet in read_sheets(path).values() for row in sheet]
+
+
 def reject(out_dir: Path, sources: Collection[str], comment: str) -> None:
     """Add to the ratings. All other rows, columns and comments stay."""
     path = out_dir / RATINGS
@@ -41,9 +52,7 @@ def reject(out_dir: Path, sources: Collection[str], comment: str) -> None:
     new = {source for source in sources if not ratings.get(source, Rating(False)).rejected}
     if not new:
         return
-    rows = [["source", "rating", "comment"]]
-    if path.exists():
-        rows = [list(row) for sheet in read_sheets(path).values() for row in sheet]
+    rows = rating_rows(out_dir)
     header = next(row for row in ([c.strip().lower() for c in r] for r in rows) if "rating" in row)
     for source in sorted(new):
         own = [row for row in rows if source in map(str.strip, row)]

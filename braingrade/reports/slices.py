@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from braingrade.imaging.geometry import WORKING_GRID
+from braingrade.segmentation.labels import ENTORHINAL, HIPPOCAMPI
 
 SAGITTAL, CORONAL, AXIAL = range(3)
 MIN_SHARE_OF_BEST = 0.6
@@ -45,8 +46,10 @@ USUAL = [
     Slice(AXIAL, 14),
     Slice(SAGITTAL, 27),
 ]
-# From the amygdala and entorhinal cortex, through the head of the hippocampus, to its tail.
-MEDIAL_TEMPORAL = [Slice(CORONAL, mm) for mm in (-4, -13, -22, -31)]
+# Close-ups go through the entorhinal cortex, and the head, body and tail of the hippocampus.
+# Each has the share of its structure that lies behind it.
+MEDIAL_TEMPORAL = ((ENTORHINAL, 0.4), (HIPPOCAMPI, 0.7), (HIPPOCAMPI, 0.4), (HIPPOCAMPI, 0.15))
+TEMPORAL_LOBES = np.s_[40:141, :, 20:90]
 # In a head that lies anywhere, a sagittal slice could show the profile.
 UNPLACED = [where for where in USUAL if where.axis != SAGITTAL]
 
@@ -63,3 +66,14 @@ def showing(covered: NDArray[np.bool_], brain: NDArray[np.bool_]) -> list[Slice]
         if all(s.axis != moved.axis or abs(s.mm - moved.mm) >= MIN_GAP_MM for s in chosen):
             chosen.append(moved)
     return chosen
+
+
+def medial_temporal(labels: NDArray[np.uint8]) -> list[Slice]:
+    """Coronal slices through this brain's own structures, where it has them."""
+    near, chosen = labels[TEMPORAL_LOBES], []
+    for (right, left), behind in MEDIAL_TEMPORAL:
+        voxels = ((near == right) | (near == left)).sum((0, 2)).cumsum()
+        if voxels[-1]:
+            index = np.searchsorted(voxels, behind * voxels[-1])
+            chosen.append(Slice(CORONAL, int(index + WORKING_GRID.affine[CORONAL, 3])))
+    return list(dict.fromkeys(chosen))

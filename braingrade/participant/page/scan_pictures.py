@@ -15,8 +15,6 @@ from braingrade.reports.viewer import Layer, Viewer
 from braingrade.runtime.errors import DamagedOutputError
 from braingrade.segmentation.labels import LABELS
 
-MIN_SEEN_OF_CLOSE_UP = 0.5
-
 
 @dataclass(frozen=True)
 class Map:
@@ -37,11 +35,7 @@ class ScanPictures:
         return pictures.label_pictures(self._anatomy, self._labels, self._checking_slices)
 
     def close_ups(self) -> list[Picture]:
-        shown = [
-            where
-            for where in slices.MEDIAL_TEMPORAL
-            if where.of(self._seen)[pictures.CLOSE_UP].mean() > MIN_SEEN_OF_CLOSE_UP
-        ]
+        shown = slices.medial_temporal(self._labels)
         return pictures.close_ups(self._anatomy, self._labels, shown)
 
     @cached_property

@@ -1,0 +1,1 @@
+"""The page on which a cohort is reviewed, scan by scan."""

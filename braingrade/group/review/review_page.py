@@ -1,0 +1,95 @@
+"""The review page. It holds every scan of the output folder, as ``ratings.tsv`` does."""
+
+import math
+from collections.abc import Collection, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+from urllib.parse import quote
+
+from braingrade.cohort.column_names import FILE, OTHER_NAMES
+from braingrade.cohort.scan import Scan
+from braingrade.derivatives.names import GROUP, REVIEW_PAGE, THUMBNAILS, ScanFiles
+from braingrade.derivatives.ratings import names_for, rating_rows
+from braingrade.derivatives.records import PreprocessingRecord, QualityRecord, VolumesRecord
+from braingrade.group.review.thumbnails import remove_others, thumbnail
+from braingrade.group.scan_tables import WORST_FIRST
+from braingrade.reports.pictures import uri_of
+from braingrade.reports.rendering import MAX_PAGE_BYTES, render
+from braingrade.runtime.files import hash_of, write_bytes
+
+
+@dataclass(frozen=True)
+class Reviewed:
+    scan: Scan
+    files: ScanFiles
+    qc: QualityRecord
+
+    @property
+    def score(self) -> float | None:
+        """None in the results of earlier releases."""
+        return self.qc.measures.get("QualityScore")
+
+    @property
+    def rank(self) -> tuple[int, float, int, str]:
+        """Worst first. Nothing that atrophy lowers may enter, or reviewers would reject it."""
+        score = math.inf if self.score is None else self.score
+        return WORST_FIRST[self.qc.status], score, -len(self.qc.reasons), self.files.stem
+
+
+def write_review(
+    out_dir: Path, excluded: Collection[str], person_pages: dict[str, str], threads: int
+) -> None:
+    """``excluded`` has the sources that this run leaves out, and ``person_pages`` is by stem."""
+    scans = sorted(_reviewed(out_dir), key=lambda each: each.rank)
+    with ThreadPoolExecutor(threads) as pool:
+        thumbnails = list(pool.map(thumbnail, (each.files for each in scans)))
+    entries = [
+        _entry(each, picture) | {"over_time": person_pages.get(each.files.stem)}
+        for each, picture in zip(scans, thumbnails, strict=True)
+    ]
+    review = {
+        "scans": entries,
+        "rows": rating_rows(out_dir),
+        "excluded": sorted(excluded),
+        "sourceColumns": OTHER_NAMES[FILE],
+    }
+    review["id"] = hash_of(review["rows"], review["excluded"], [each["key"] for each in entries])
+    _embed(entries, thumbnails, MAX_PAGE_BYTES - len(render("review.html", review=review)))
+    write_bytes(out_dir / GROUP / REVIEW_PAGE, render("review.html", review=review))
+    remove_others(out_dir, thumbnails)
+
+
+def _reviewed(out_dir: Path) -> Iterator[Reviewed]:
+    for path in (*out_dir.glob("sub-*/anat/*_qc.json"), *out_dir.glob("sub-*/*/anat/*_qc.json")):
+        if qc := QualityRecord.beside(path):
+            files = ScanFiles(out_dir, path.parent, path.name.removesuffix("_qc.json"))
+            yield Reviewed(Scan(Path(qc.source)), files, qc)
+
+
+def _entry(each: Reviewed, picture: Path | None) -> dict[str, Any]:
+    """Without a diagnosis or a probability, which would sway the reviewer."""
+    images, volumes = PreprocessingRecord.find(each.files), VolumesRecord.find(each.files)
+    return {
+        "stem": each.files.stem,
+        "source": each.qc.source,
+        "names": names_for(each.scan),
+        # A verdict that waits in a browser must not pass to another image of the same name.
+        "key": hash_of(each.files.stem, images and images.source_fingerprint)[:12],
+        "status": each.qc.status,
+        "score": each.score,
+        "reasons": each.qc.reasons,
+        "age": volumes and volumes.age,
+        "picture": picture and f"{THUMBNAILS}/{quote(picture.name)}",
+    }
+
+
+def _embed(entries: Sequence[dict[str, Any]], thumbnails: Sequence[Path | None], room: int) -> None:
+    """Put the worst scans' pictures into the page itself, as far as it has room."""
+    for entry, path in zip(entries, thumbnails, strict=True):
+        if path:
+            uri = uri_of(path.read_bytes())
+            if (room := room - len(uri)) < 0:
+                return
+            entry["picture"] = uri
