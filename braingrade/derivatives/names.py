@@ -3,6 +3,7 @@
 import re
 from dataclasses import dataclass
 from pathlib import Path
+from urllib.parse import quote
 
 from braingrade.cohort.scan import Scan
 from braingrade.imaging.working_space import SPACE
@@ -13,6 +14,11 @@ SEG = f"seg-{LABEL_SET}"
 LOGS, GROUP, NORMS, TRAINING, TRANSFORMS = "logs", "group", "norms", "training", "transforms"
 RATINGS = "ratings.tsv"
 REVIEW_PAGE, THUMBNAILS, PEOPLE = "review.html", "review", "people"  # within the group folder
+
+
+def person_page(person: str) -> str:
+    """Its path within an analysis's folder. A table may give a person any name."""
+    return f"{PEOPLE}/{quote(person, safe='')}.html"
 
 
 def sidecar(path: Path) -> Path:

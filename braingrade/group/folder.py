@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from braingrade import __version__
-from braingrade.derivatives.names import GROUP, MNI
+from braingrade.derivatives.names import GROUP, MNI, PEOPLE
 from braingrade.runtime.errors import SettingsError
 from braingrade.runtime.files import read_json, write_json
 
@@ -66,7 +66,7 @@ def _is_free(folder: Path) -> bool:
 def _earlier_files(folder: Path) -> set[Path]:
     """Earlier releases kept no record, but their maps are known by name."""
     listed = read_json(folder / RECORD).get("Files", [])
-    present = [*folder.glob("*.*"), *folder.glob(f"{FIGURES}/*.*")]
+    present = [*folder.glob("*.*"), *folder.glob(f"{FIGURES}/*.*"), *folder.glob(f"{PEOPLE}/*.*")]
     maps = folder.glob(f"{MNI}_desc-*_group-*_statmap.*")
     return {path for path in present if _name(path, folder) in listed} | set(maps)
 

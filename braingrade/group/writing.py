@@ -17,7 +17,7 @@ from braingrade.group.design.predictor import Hypothesis
 from braingrade.group.design.study import Study
 from braingrade.group.figures.figure import Figure
 from braingrade.group.findings import Findings
-from braingrade.group.folder import FIGURES, REPORT, replacing
+from braingrade.group.folder import FIGURES, replacing
 from braingrade.group.options import GroupOptions
 from braingrade.group.tables.dictionary import dictionary
 from braingrade.group.tables.text import as_csv, as_tsv
@@ -32,9 +32,9 @@ STATISTICS = {
 Files = Iterator[tuple[str, Callable[[Path], None] | None]]
 
 
-def write_analysis(folder: Path, findings: Findings, report: bytes) -> None:
+def write_analysis(folder: Path, findings: Findings, pages: Mapping[str, bytes]) -> None:
     files = dict([*_tables(findings), *_maps(findings), *_figures(findings.figures)])
-    files[REPORT] = partial(write_bytes, content=report)
+    files |= {name: partial(write_bytes, content=page) for name, page in pages.items()}
     with replacing(folder, files, _settings(findings)):
         for name, write in files.items():
             if write:

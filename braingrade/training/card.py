@@ -17,6 +17,10 @@ HEADINGS = {
     "specificity": "Specificity",
     "calibration_slope": "Calibration slope",
 }
+NORMS_NOTICE = (
+    "It holds norms. The bundled ones, and any shifted from them, are fitted to NiChart's tables: "
+    "pass them on only with `bundled/NICHART_NOTICE.md` of the braingrade package."
+)
 
 
 def model_card(
@@ -26,6 +30,8 @@ def model_card(
     extras: str,
     warnings: Sequence[str],
     methods: str,
+    *,
+    has_norms: bool,
 ) -> str:
     control, patient = map(markdown_text, manifest.classes)
     ages = "not known" if manifest.ages is None else "{:g} to {:g} years".format(*manifest.ages)
@@ -43,6 +49,7 @@ def model_card(
         "The figures describe this cohort. Test the model before you use it with other scanners.",
         "Probabilities assume a prevalence of 50% unless `--prevalence` says otherwise.",
         "It holds braingrade's segmenter, whose weights are for non-commercial research.",
+        *([NORMS_NOTICE] if has_norms else []),
         *warnings,
     ]
     settings = "\n".join(f"| `{name}` | `{value}` |" for name, value in manifest.settings.items())

@@ -66,7 +66,15 @@ class Publication:
         share = int((study.coverage() & brain).sum()) / int(brain.sum())
         folds = f"by {study.config.evaluation.hold_out} in {len(self.folds)} folds"
         extras = plan_of(manifest.method).write_extras(self.model_out, self.final, self.folds)
-        card = model_card(manifest, share, folds, extras, confounds, methods.paragraph)
+        card = model_card(
+            manifest,
+            share,
+            folds,
+            extras,
+            confounds,
+            methods.paragraph,
+            has_norms=bool(self.norms),
+        )
         write_bytes(self.model_out / bundles.CARD, card.encode())
         write_bytes(self.model_out / bundles.SEGMENTER, BUNDLED_SEGMENTER.read_bytes())
         self._write_bundle(self.model_out, self.final, manifest)

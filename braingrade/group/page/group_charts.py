@@ -5,52 +5,15 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from braingrade.cohort.calibration import Floats
-from braingrade.group.analyses.accuracy import Accuracy, roc_table
 from braingrade.group.analysis import Analysis
 from braingrade.group.design.study import Study
 from braingrade.group.figures.figure import class_colours
 from braingrade.group.measures import MEASURES
 from braingrade.group.result_sets import ResultSet
-from braingrade.methods.bundles import MODEL
-from braingrade.reports.charts import BLACK, BLUE, GREY, Chart, Trace
+from braingrade.reports.charts import BLACK, GREY, Chart, Trace
 from braingrade.reports.numbers import number
 
-DIAGONAL = Trace("dashed", [0, 1], [0, 1], "#c8ccd2")
-PEOPLE_PER_BIN, MAX_BINS = 15, 10
 GRADES = ("mean_grade", "hippocampal_grade")
-
-
-def accuracy_charts(scored: Accuracy) -> list[Chart]:
-    curves = [
-        Trace(
-            "line",
-            own["false_positive_rate"],
-            own["sensitivity"],
-            BLUE if name == MODEL else GREY,
-            name,
-        )
-        for name, own in roc_table(scored).groupby("predictor", sort=False)
-    ]
-    x, y = calibration_curve(scored)
-    reliability = [DIAGONAL, Trace("line", x, y), Trace("points", x, y)]
-    share = f"Share of {scored.contrast.classes[1]}"
-    return [
-        Chart("ROC", "1 − specificity", "Sensitivity", [DIAGONAL, *curves]),
-        Chart("Calibration at even odds", "Probability", share, reliability),
-    ]
-
-
-def calibration_curve(scored: Accuracy) -> tuple[Floats, Floats]:
-    """The mean probability and the share of patients, in bins of equally many scans."""
-    values, sample = scored.probabilities[MODEL], scored.sample
-    weights = sample.balanced_weights()
-    count = int(np.clip(sum(sample.people_per_class()) // PEOPLE_PER_BIN, 2, MAX_BINS))
-    bins = np.array_split(np.argsort(values, kind="stable"), count)
-    x, y = (
-        [np.average(v[rows], weights=weights[rows]) for rows in bins]
-        for v in (values, sample.is_patient)
-    )
-    return np.array(x), np.array(y)
 
 
 def pattern_charts(analysis: Analysis, study: Study) -> list[Chart]:

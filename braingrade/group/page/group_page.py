@@ -1,13 +1,14 @@
 """The page of the whole group."""
 
 import base64
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import Any
 from urllib.parse import quote
 
 import numpy as np
 import pandas as pd
 
+from braingrade.derivatives.names import person_page
 from braingrade.group.analyses import maps
 from braingrade.group.analyses.accuracy import Accuracy
 from braingrade.group.analyses.changes import followed_measures
@@ -16,17 +17,28 @@ from braingrade.group.analysis import Analysis
 from braingrade.group.design.study import Study
 from braingrade.group.figures.effects import adjustment
 from braingrade.group.findings import Findings
+from braingrade.group.folder import REPORT
 from braingrade.group.page import group_tables
-from braingrade.group.page.group_charts import accuracy_charts, pattern_charts
+from braingrade.group.page.group_charts import pattern_charts
+from braingrade.group.people.person_page import person_pages
 from braingrade.group.results import ScanResult
 from braingrade.imaging.intensity import WHITE
 from braingrade.imaging.template import template, template_brain
 from braingrade.methods.registry import METHODS
 from braingrade.reports import pictures, slices
-from braingrade.reports.rendering import interval, render
+from braingrade.reports.accuracy_charts import accuracy_charts
+from braingrade.reports.numbers import interval
+from braingrade.reports.rendering import render
+from braingrade.reports.wording import STATUS_WORDS
 
 
-def group_page(results: Sequence[ScanResult], findings: Findings) -> bytes:
+def analysis_pages(results: Sequence[ScanResult], findings: Findings) -> dict[str, bytes]:
+    """By their paths in its folder. The report is last, as it shows that the run was finished."""
+    people = person_pages(results, findings)
+    return people | {REPORT: _report(results, findings, people)}
+
+
+def _report(results: Sequence[ScanResult], findings: Findings, people: Collection[str]) -> bytes:
     study = findings.study
     pairs = findings.tables["similarity"].groupby(
         ["model", "model_sha256", "other_model", "other_model_sha256"]
@@ -40,6 +52,11 @@ def group_page(results: Sequence[ScanResult], findings: Findings) -> bytes:
         figures=[(each, base64.b64encode(each.svg).decode()) for each in findings.figures],
         sections=[_section(each, study) for each in findings.analyses],
         scans=_scans(results, findings),
+        followed={
+            person: quote(page)
+            for person in sorted(set(study.table["person"]))
+            if (page := person_page(person)) in people
+        },
         similarity=pairs["cosine"].agg(["count", "median", "min"]).reset_index(),
     )
 
@@ -51,7 +68,8 @@ def _scans(results: Sequence[ScanResult], findings: Findings) -> pd.DataFrame:
         scan=pd.Series([result.scan.stem for result in results]),
         link=pd.Series([up + quote(result.files.report.name) for result in results]),
         score=pd.Series([result.quality_score for result in results]),
-        verdict=qc["status"] + np.where(qc["excluded"] == "true", ", excluded", ""),
+        verdict=qc["status"].map(STATUS_WORDS)
+        + np.where(qc["excluded"] == "true", ", excluded", ""),
     ).join(study.table[["person", "age", "site"]].assign(diagnosis=_diagnoses(study)), on="source")
     for result_set in (each.result_set for each in findings.analyses if each.result_set.models):
         own = zip(result_set.sources, result_set.models, strict=True)
@@ -75,7 +93,12 @@ def _section(analysis: Analysis, study: Study) -> dict[str, Any]:
         "analysis": analysis,
         "method": method,
         "accuracies": [
-            (each, _metrics(each), accuracy_charts(each)) for each in analysis.accuracies
+            (
+                each,
+                _metrics(each),
+                accuracy_charts(each.probabilities, each.sample, each.contrast.classes[1]),
+            )
+            for each in analysis.accuracies
         ],
         "maps": [_map(analysis, group, method.map_limit) for group in analysis.maps]
         if method

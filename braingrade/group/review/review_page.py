@@ -1,7 +1,7 @@
 """The review page. It holds every scan of the output folder, as ``ratings.tsv`` does."""
 
 import math
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
@@ -10,14 +10,16 @@ from urllib.parse import quote
 
 from braingrade.cohort.column_names import FILE, OTHER_NAMES
 from braingrade.cohort.scan import Scan
-from braingrade.derivatives.names import GROUP, REVIEW_PAGE, THUMBNAILS, ScanFiles
+from braingrade.derivatives.names import GROUP, REVIEW_PAGE, THUMBNAILS, ScanFiles, person_page
 from braingrade.derivatives.ratings import names_for, rating_rows
 from braingrade.derivatives.records import PreprocessingRecord, QualityRecord, VolumesRecord
 from braingrade.group.review.thumbnails import remove_others, thumbnail
 from braingrade.group.scan_tables import WORST_FIRST
+from braingrade.imaging.score import SCORE
 from braingrade.reports.pictures import uri_of
 from braingrade.reports.rendering import MAX_PAGE_BYTES, render
 from braingrade.runtime.files import hash_of, write_bytes
+from braingrade.runtime.tasks import available_cores
 
 
 @dataclass(frozen=True)
@@ -29,7 +31,7 @@ class Reviewed:
     @property
     def score(self) -> float | None:
         """None in the results of earlier releases."""
-        return self.qc.measures.get("QualityScore")
+        return self.qc.measures.get(SCORE)
 
     @property
     def rank(self) -> tuple[int, float, int, str]:
@@ -38,24 +40,13 @@ class Reviewed:
         return WORST_FIRST[self.qc.status], score, -len(self.qc.reasons), self.files.stem
 
 
-def write_review(
-    out_dir: Path, excluded: Collection[str], person_pages: dict[str, str], threads: int
-) -> None:
-    """``excluded`` has the sources that this run leaves out, and ``person_pages`` is by stem."""
+def write_review(out_dir: Path, threads: int | None) -> None:
     scans = sorted(_reviewed(out_dir), key=lambda each: each.rank)
-    with ThreadPoolExecutor(threads) as pool:
+    with ThreadPoolExecutor(threads or available_cores()) as pool:
         thumbnails = list(pool.map(thumbnail, (each.files for each in scans)))
-    entries = [
-        _entry(each, picture) | {"over_time": person_pages.get(each.files.stem)}
-        for each, picture in zip(scans, thumbnails, strict=True)
-    ]
-    review = {
-        "scans": entries,
-        "rows": rating_rows(out_dir),
-        "excluded": sorted(excluded),
-        "sourceColumns": OTHER_NAMES[FILE],
-    }
-    review["id"] = hash_of(review["rows"], review["excluded"], [each["key"] for each in entries])
+    entries = [*map(_entry, scans, thumbnails)]
+    review = {"scans": entries, "rows": rating_rows(out_dir), "sourceColumns": OTHER_NAMES[FILE]}
+    review["id"] = hash_of(review["rows"], [each["key"] for each in entries])
     _embed(entries, thumbnails, MAX_PAGE_BYTES - len(render("review.html", review=review)))
     write_bytes(out_dir / GROUP / REVIEW_PAGE, render("review.html", review=review))
     remove_others(out_dir, thumbnails)
@@ -71,6 +62,7 @@ def _reviewed(out_dir: Path) -> Iterator[Reviewed]:
 def _entry(each: Reviewed, picture: Path | None) -> dict[str, Any]:
     """Without a diagnosis or a probability, which would sway the reviewer."""
     images, volumes = PreprocessingRecord.find(each.files), VolumesRecord.find(each.files)
+    over_time = person_page(f"sub-{each.scan.participant}")
     return {
         "stem": each.files.stem,
         "source": each.qc.source,
@@ -82,6 +74,7 @@ def _entry(each: Reviewed, picture: Path | None) -> dict[str, Any]:
         "reasons": each.qc.reasons,
         "age": volumes and volumes.age,
         "picture": picture and f"{THUMBNAILS}/{quote(picture.name)}",
+        "overTime": (each.files.root / GROUP / over_time).is_file() and quote(over_time),
     }
 
 

@@ -7,11 +7,13 @@ from functools import cached_property
 from braingrade.derivatives.columns import QC_MEASURES
 from braingrade.derivatives.names import ScanFiles
 from braingrade.derivatives.records import PreprocessingRecord, QualityRecord, SegmentationRecord
-from braingrade.imaging.quality import LIMITS as IMAGE_LIMITS
-from braingrade.imaging.verdict import Limit, judge
-from braingrade.segmentation.volumes import LIMITS as VOLUME_LIMITS
+from braingrade.imaging.score import SCORE, SCORE_MEANING
+from braingrade.imaging.verdict import WARNING_MARK, Limit, judge
+from braingrade.segmentation.limits import ALL_LIMITS
 
-LIMITS = {limit.measure: limit for limit in [*IMAGE_LIMITS, *VOLUME_LIMITS]}
+LIMITS = {limit.measure: limit for limit in ALL_LIMITS}
+MEANINGS = QC_MEASURES | {SCORE: SCORE_MEANING} | {m: limit.meaning for m, limit in LIMITS.items()}
+ORDER = ("fail", "warn", "pass", "")
 
 
 @dataclass(frozen=True)
@@ -30,39 +32,45 @@ class Quality:
     record: QualityRecord
 
     @property
+    def score(self) -> float | None:
+        """None in the results of earlier releases."""
+        return self.record.measures.get(SCORE)
+
+    @property
     def failures(self) -> list[str]:
         return [reason for reason in self.record.reasons if not self._is_warning(reason)]
 
     @property
     def warnings(self) -> list[str]:
-        return [reason for reason in self.record.reasons if self._is_warning(reason)]
+        reasons = filter(self._is_warning, self.record.reasons)
+        return [reason.removesuffix(WARNING_MARK) for reason in reasons]
 
     @property
     def measures(self) -> list[Measure]:
         """Those that broke a limit come first."""
-        found = [self._measure(name) for name in QC_MEASURES if name in self.record.measures]
-        return sorted(found, key=lambda each: (each.status != "fail", each.status != "warn"))
+        found = (self._measure(name) for name in self.record.measures if name in MEANINGS)
+        return sorted(found, key=lambda each: ORDER.index(each.status))
 
     def _is_warning(self, reason: str) -> bool:
-        return self.record.passed or reason in self._known_warnings
+        return self.record.passed or reason.endswith(WARNING_MARK) or reason in self._unmarked
 
     @cached_property
-    def _known_warnings(self) -> set[str]:
-        """The verdict lists all reasons together, but its stages keep their warnings apart."""
+    def _unmarked(self) -> set[str]:
+        """Earlier releases did not mark warnings, but their stages kept them apart."""
         stages = PreprocessingRecord.find(self.files), SegmentationRecord.find(self.files)
         values = {name: value for name, value in self.record.measures.items() if value is not None}
-        verdicts = [judge(values, LIMITS.values()), *(each.quality for each in stages if each)]
+        verdicts = [judge(values, ALL_LIMITS), *(each.quality for each in stages if each)]
         return {warning for verdict in verdicts for warning in verdict.warnings}
 
     def _measure(self, name: str) -> Measure:
         value, limit = self.record.measures[name], LIMITS.get(name)
         if limit is None:
-            return Measure(name, QC_MEASURES[name], value)
+            return Measure(name, MEANINGS[name], value)
         warns, fails = _bounds(-math.inf, limit.warn_high), _bounds(limit.low, limit.high)
-        return Measure(name, QC_MEASURES[name], value, self._status(limit, value), warns, fails)
+        return Measure(name, MEANINGS[name], value, self._status(limit, value), warns, fails)
 
     def _status(self, limit: Limit, value: float | None) -> str:
-        """A broken limit without a reason was not applied, as to the missing brain of a slab."""
+        """A broken limit without a reason was not applied, as in an earlier release's slabs."""
         status = judge({limit.measure: math.nan if value is None else value}, [limit]).status
         reasons = self.failures if status == "fail" else self.warnings
         start = f"{limit.topic}: {limit.finding.partition('{')[0]}"

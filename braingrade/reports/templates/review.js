@@ -180,9 +180,9 @@ function followLink() {
     return goTo(SCANS.findIndex(FILTERS.unrated), true);
   }
   const neighbour = SCANS[index + { before: -1, after: 1 }[wanted]];
-  const target = wanted === "person" ? SCANS[index].over_time : neighbour && pageOf(neighbour);
+  const target = wanted === "person" ? SCANS[index].overTime : neighbour && pageOf(neighbour);
   if (target) return location.replace(target);
-  const lacking = { before: "is the first scan", after: "is the last scan", person: "has no other session" };
+  const lacking = { before: "is the first scan", after: "is the last scan", person: "has no page over time, which needs several sessions and a run of the group level without --analysis" };
   if (Object.hasOwn(lacking, wanted)) say(`${stem} ${lacking[wanted]}.`);
   history.replaceState(null, "", location.pathname);
   goTo(index, true);

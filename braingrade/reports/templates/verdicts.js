@@ -35,20 +35,9 @@ const store = {
 const same = (a, b) => a.rating === b.rating && a.comment === b.comment;
 let file, edits;
 
-// The file as the group level found it. What it was told to exclude is added just afterwards.
-function fileOfPage() {
-  const found = new RatingsFile(REVIEW.rows);
-  const excluded = new Set(REVIEW.excluded);
-  for (const scan of SCANS.filter((each) => excluded.has(each.source))) {
-    const { rating, comment } = found.verdictOn(scan.names);
-    if (rating !== "reject") found.set(scan, { rating: "reject", comment: comment || "given to --exclude" });
-  }
-  return found;
-}
-
 function restore() {
   const seen = store.get("file");
-  const ofPage = fileOfPage();
+  const ofPage = new RatingsFile(REVIEW.rows);
   file = seen?.id === REVIEW.id ? new RatingsFile(seen.rows) : ofPage;
   edits = new Map(SCANS.map((scan) => [scan, store.get(scan.key)]).filter(([, edit]) => edit));
   for (const [scan, edit] of edits) {

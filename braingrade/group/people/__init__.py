@@ -1,0 +1,1 @@
+"""The page of each person with several sessions."""
