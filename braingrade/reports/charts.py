@@ -82,3 +82,6 @@ class Chart:
     def points(self, trace: Trace) -> list[list[float]]:
         placed = np.stack([self.x.place(trace.x), self.y.place(trace.y)], 1)
         return [list(point) for point in placed[np.isfinite(placed).all(1)].tolist()]
+
+    def path(self, trace: Trace) -> str:
+        return " ".join(f"{x},{y}" for x, y in self.points(trace))

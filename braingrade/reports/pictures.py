@@ -4,7 +4,7 @@ import base64
 import io
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, lru_cache
 from typing import Any
 
 import numpy as np
@@ -17,7 +17,7 @@ from braingrade.imaging.template import template
 from braingrade.reports.slices import Slice
 from braingrade.reports.structures import OUTLINED
 from braingrade.segmentation.colours import COLOURS
-from braingrade.segmentation.labels import OTHER_INTRACRANIAL
+from braingrade.segmentation.labels import AMYGDALAE, ENTORHINAL, HIPPOCAMPI, OTHER_INTRACRANIAL
 
 Array = NDArray[Any]
 # ColorBrewer's RdYlBu, which is safe for colour blindness. No colour of it is a grey, so ungraded
@@ -27,7 +27,8 @@ SCALE = np.array([[49, 54, 149], [69, 117, 180], [145, 191, 219], [255, 255, 191
 OUTLINE, UNSEEN = (255, 176, 0), (90, 40, 110)
 MARGIN_MM = 5
 ZOOM = 2  # so that outlines are thinner than a voxel
-CLOSE_UP = np.s_[104:154, 41:140]  # in a coronal slice: z from 4 to -45, and x from -49 to 49
+CLOSE_UP_COLUMNS, CLOSE_UP_HEIGHT = np.s_[41:140], 50  # x from -49 to 49
+USUAL_MIDDLE_ROW = 129  # of a coronal slice: z = -21
 CLOSE_UP_ZOOM = 4
 PALETTE = np.array([COLOURS.get(label, (0, 0, 0)) for label in range(256)])
 
@@ -57,13 +58,11 @@ def registration_pictures(anatomy: Array, seen: Array, slices: Sequence[Slice]) 
     """The template's brain and ventricles outlined, and the brain that the image lacks."""
     pictures = []
     for where in slices:
-        expected = where.of(template().numpy()).astype(np.float32)
-        missing = (expected > 0) & (where.of(seen) == 0)
-        deep = ndimage.binary_erosion(expected > 0, iterations=25)
-        regions = (_zoomed(expected) > 0.1).astype(int)
-        regions += _zoomed(deep.astype(np.float32) * (0.9 - expected)) > 0.45
-        pixels = np.where(_repeated(missing)[..., None], UNSEEN, _zoomed_grey(anatomy, where))
-        pictures.append(_picture(np.where(_edges(regions)[..., None], OUTLINE, pixels), where))
+        brain, outlines = _template_plane(where)
+        pixels = _zoomed_grey(anatomy, where).repeat(3, -1)
+        pixels[_repeated(brain & (where.of(seen) == 0))] = UNSEEN
+        pixels[outlines] = OUTLINE
+        pictures.append(_picture(pixels, where))
     return pictures
 
 
@@ -86,8 +85,13 @@ def close_ups(anatomy: Array, labels: Array, slices: Sequence[Slice]) -> list[Pi
 
 
 def close_up(anatomy: Array, labels: Array, where: Slice, zoom: int) -> Array:
-    grey = _zoomed(_grey(anatomy, where)[CLOSE_UP][..., 0], zoom)
-    return _outlined(grey, _repeated(where.of(labels)[CLOSE_UP], zoom))
+    """At the height of the medial temporal lobe, which rises towards the back."""
+    plane = where.of(labels)
+    rows = np.nonzero(np.isin(plane, HIPPOCAMPI + AMYGDALAE + ENTORHINAL))[0]
+    middle = int(np.median(rows)) if len(rows) else USUAL_MIDDLE_ROW
+    top = np.clip(middle - CLOSE_UP_HEIGHT // 2, 0, len(plane) - CLOSE_UP_HEIGHT)
+    box = np.s_[top : top + CLOSE_UP_HEIGHT, CLOSE_UP_COLUMNS]
+    return _outlined(_zoomed(_grey(anatomy, where)[box][..., 0], zoom), _repeated(plane[box], zoom))
 
 
 def overview(anatomy: Array, labels: Array | None, where: Slice) -> Array:
@@ -126,8 +130,25 @@ def visible(anatomy: Array, near: Array) -> Array:
 
 @cache
 def near_brain() -> Array:
-    near = ndimage.binary_dilation(template().numpy() > 0, iterations=MARGIN_MM)
-    return np.asfortranarray(near)  # the order of stored images
+    """SciPy's dilation gives the same, but takes as long as a third of a page."""
+    near = np.asfortranarray(template().numpy() > 0)  # the order of stored images
+    for _ in range(MARGIN_MM):
+        before = near.copy(order="F")
+        for axis in range(3):
+            grown, source = near.swapaxes(0, axis), before.swapaxes(0, axis)
+            grown[1:] |= source[:-1]
+            grown[:-1] |= source[1:]
+    return near
+
+
+@lru_cache(16)
+def _template_plane(where: Slice) -> tuple[Array, Array]:
+    """Its brain, and the zoomed outlines of that and of its ventricles."""
+    expected = where.of(template().numpy()).astype(np.float32)
+    deep = ndimage.binary_erosion(expected > 0, iterations=25)
+    regions = (_zoomed(expected) > 0.1).astype(int)
+    regions += _zoomed(deep.astype(np.float32) * (0.9 - expected)) > 0.45
+    return expected > 0, _edges(regions)
 
 
 def _picture(pixels: Array, where: Slice) -> Picture:

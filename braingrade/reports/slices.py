@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from braingrade.imaging.geometry import WORKING_GRID
-from braingrade.segmentation.labels import ENTORHINAL, HIPPOCAMPI
+from braingrade.segmentation.labels import AMYGDALAE, HIPPOCAMPI
 
 SAGITTAL, CORONAL, AXIAL = range(3)
 MIN_SHARE_OF_BEST = 0.6
@@ -46,9 +46,9 @@ USUAL = [
     Slice(AXIAL, 14),
     Slice(SAGITTAL, 27),
 ]
-# Close-ups go through the entorhinal cortex, and the head, body and tail of the hippocampus.
-# Each has the share of its structure that lies behind it.
-MEDIAL_TEMPORAL = ((ENTORHINAL, 0.4), (HIPPOCAMPI, 0.7), (HIPPOCAMPI, 0.4), (HIPPOCAMPI, 0.15))
+# Close-ups go through the amygdala, with the entorhinal cortex below it, and through the head,
+# body and tail of the hippocampus. Each has the share of its structure that lies behind it.
+MEDIAL_TEMPORAL = ((AMYGDALAE, 0.6), (HIPPOCAMPI, 0.7), (HIPPOCAMPI, 0.4), (HIPPOCAMPI, 0.15))
 TEMPORAL_LOBES = np.s_[40:141, :, 20:90]
 # In a head that lies anywhere, a sagittal slice could show the profile.
 UNPLACED = [where for where in USUAL if where.axis != SAGITTAL]

@@ -62,9 +62,11 @@ class Viewer:
 
     @cached_property
     def _mosaic(self) -> Array:
-        grey = pictures.visible(self.anatomy[BOX], pictures.near_brain()[BOX]).astype(np.uint8)
-        width, _, height = grey.shape
-        tiles = grey.T.reshape(height, TILES, TILES, width).swapaxes(0, 1)
+        # Plane by plane, since a whole volume of floats takes several times as long.
+        planes = map(pictures.visible, self.anatomy[BOX].T, pictures.near_brain()[BOX].T)
+        grey = np.stack([plane.astype(np.uint8) for plane in planes])
+        height, _, width = grey.shape
+        tiles = grey.reshape(height, TILES, TILES, width).swapaxes(0, 1)
         return tiles.reshape(TILES * height, TILES * width)
 
     @cached_property

@@ -24,6 +24,7 @@ from braingrade.group.people.person_page import person_pages
 from braingrade.group.results import ScanResult
 from braingrade.imaging.intensity import WHITE
 from braingrade.imaging.template import template, template_brain
+from braingrade.methods.protocol import Z_SCORES
 from braingrade.methods.registry import METHODS
 from braingrade.reports import pictures, slices
 from braingrade.reports.accuracy_charts import accuracy_charts
@@ -92,6 +93,7 @@ def _section(analysis: Analysis, study: Study) -> dict[str, Any]:
     return {
         "analysis": analysis,
         "method": method,
+        "maps_atrophy": method and method.presets["default"].input_kind == Z_SCORES,
         "accuracies": [
             (
                 each,

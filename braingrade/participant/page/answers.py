@@ -143,16 +143,17 @@ def consensus(answers: Sequence[Answer]) -> list[str]:
 
 def _agreement(answers: Sequence[Answer]) -> str:
     first, second = map(class_name, answers[0].stored.classes)
-    leanings = {answer.leaning for answer in answers}
-    who = f"Each of {len(answers)} models" if answers[1:] else f"The model {answers[0].name}"
-    if all(answer.is_borderline for answer in answers):
-        return f"{who} is borderline: it cannot tell {second} from {first} in this scan."
-    if len(leanings) == 1:
-        return f"{who} {leanings.pop()} over {first if answers[0].calls_second else second}."
-    each = listed(_leaning_of([a for a in answers if a.leaning == own]) for own in sorted(leanings))
-    if len({answer.calls_second for answer in answers}) > 1:
-        return f"The models disagree about {second}: {each}."
-    return f"The evidence about {second} is uncertain: {each}."
+    leanings = sorted({answer.leaning for answer in answers})
+    each = [_leaning_of([a for a in answers if a.leaning == own]) for own in leanings]
+    if len(each) > 1:
+        # As they are printed: 0.50 takes neither side.
+        printed = [round(answer.probability or 0, 2) for answer in answers]
+        verb = "disagree" if min(printed) < EVEN < max(printed) else "are not all decided"
+        return f"The models {verb} about {second}: {'; '.join(each)}."
+    who = f"The model{'s' if answers[1:] else ''} {each[0]}"
+    if answers[0].is_borderline:
+        return f"{who}: this scan does not tell {second} from {first}."
+    return f"{who} over {first if answers[0].calls_second else second}."
 
 
 def _leaning_of(alike: Sequence[Answer]) -> str:

@@ -1,7 +1,7 @@
 """The pictures of a scan's page, and what its slice viewer holds."""
 
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cache, cached_property
 
 import numpy as np
 
@@ -45,7 +45,7 @@ class ScanPictures:
     @cached_property
     def brain_seen(self) -> float:
         """The share of the template's brain that the image shows."""
-        return float(self._seen[::4, ::4, ::4][self._brain[::4, ::4, ::4]].mean())
+        return float(self._seen[::4, ::4, ::4][_brain()[::4, ::4, ::4]].mean())
 
     def model_map(self, answer: Answer) -> Map | None:
         if answer.table is None or answer.reads_volumes:
@@ -59,7 +59,7 @@ class ScanPictures:
             return None
         if not (graded := ~np.isnan(values)).any():
             return None
-        chosen, means = slices.showing(graded, self._brain), []
+        chosen, means = slices.showing(graded, _brain()), []
         if answer.method.table == "grades":
             by_label = _by_label(answer.table["grade"].to_numpy(float) / limit)
             means = pictures.structure_pictures(
@@ -75,11 +75,7 @@ class ScanPictures:
 
     @cached_property
     def _checking_slices(self) -> list[slices.Slice]:
-        return slices.showing(self._seen > 0, self._brain) if self.has_labels else slices.UNPLACED
-
-    @cached_property
-    def _brain(self) -> Array:
-        return np.asfortranarray(template_brain().numpy())  # the order of stored images
+        return slices.showing(self._seen > 0, _brain()) if self.has_labels else slices.UNPLACED
 
     @cached_property
     def _anatomy(self) -> Array:
@@ -92,6 +88,11 @@ class ScanPictures:
     @cached_property
     def _labels(self) -> Array:
         return read_working_array(self.files.labels)
+
+
+@cache
+def _brain() -> Array:
+    return np.asfortranarray(template_brain().numpy())  # the order of stored images
 
 
 def _by_label(values: Array) -> Array:

@@ -13,6 +13,7 @@ from braingrade.derivatives.records import SegmentationRecord, VolumesRecord
 from braingrade.derivatives.tables import read_own_table
 from braingrade.participant.choices import has_own_norms
 from braingrade.participant.page.procedure import NormsKind
+from braingrade.reports.numbers import share
 from braingrade.reports.structures import KEY_STRUCTURES, KeyStructure
 from braingrade.reports.wording import listed
 from braingrade.segmentation.labels import RIGHT_AND_LEFT
@@ -51,6 +52,13 @@ class Finding:
         if SMALL <= self.centile < SMALL + NEAR_EDGE:
             return "usual, but low"
         return "usual, but high" if LARGE - NEAR_EDGE < self.centile <= LARGE else self.size
+
+    @property
+    def centile_words(self) -> str:
+        """With a decimal where a whole number would seem to contradict the words."""
+        edges = (EXTREME, SMALL, LARGE, 100 - EXTREME)
+        is_close = self.is_unusual and round(self.centile) in edges
+        return share(self.centile, ".1f" if is_close else ".0f", 100)
 
     @property
     def is_unusual(self) -> bool:
