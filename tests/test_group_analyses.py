@@ -47,7 +47,7 @@ def test_analyses_stand_side_by_side_and_a_rerun_leaves_nothing_stale(tmp_path):
     unnamed = {name: sum_ for name, sum_ in contents(folder).items() if name[:2] != "a/"}
     (folder / "a/figures/mine.svg").write_text("edited by hand")
     assert group(tmp_path, unlabelled, "--analysis", "a") == 0
-    assert contents(folder / "a").keys() == {*unnamed, "figures/mine.svg"}
+    assert contents(folder / "a").keys() == {*unnamed, "figures/mine.svg"} - {"review.html"}
     assert unnamed.items() <= contents(folder).items()
 
 

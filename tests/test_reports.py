@@ -199,7 +199,7 @@ def test_nothing_is_drawn_where_a_face_would_be():
     everywhere = np.full(WORKING_GRID.shape, 250)
     face = np.zeros(WORKING_GRID.shape, bool)
     face[:, 126 + 38 :, : 72 - 38] = True  # in front of y = 38 and below z = -38
-    face[:, 126 + 76 :, : 72 - 12] = True  # the brow and the bridge of the nose
+    face[:, 126 + 77 :, : 72 - 12] = True  # the brow and the bridge of the nose
     through_it = [slices.Slice(0, 0), slices.Slice(1, 46), slices.Slice(2, -44), slices.USUAL[2]]
     for picture in (
         *pictures.registration_pictures(everywhere, everywhere, through_it),
@@ -225,9 +225,11 @@ def test_slices_move_to_what_is_covered():
 
 
 def test_the_methods_name_what_ran_and_nothing_else(out):
-    (text,) = (path.read_text() for path in (out / "logs").glob("CITATION*"))
-    assert all(cited in text for cited in ("Deep Grading", "sMRI-PatchNet", "deepbet", "AG05681"))
-    assert "N4" not in text
+    texts = [path.read_text() for path in (out / "logs").glob("CITATION*")]
+    assert len(texts) == 2  # without an age, other classifiers answer, with their own figures
+    for text in texts:
+        assert all(each in text for each in ("Deep Grading", "sMRI-PatchNet", "deepbet", "AG05681"))
+        assert "N4" not in text
 
 
 def test_pages_can_be_written_again_and_the_group_needs_no_images(bids, copy, tmp_path):
