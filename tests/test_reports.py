@@ -11,10 +11,12 @@ import pytest
 from PIL import Image
 
 from bids_app.main import main
+from braingrade.cohort.scan import Scan
 from braingrade.derivatives.names import ScanFiles
 from braingrade.derivatives.records import Estimate, QualityRecord
 from braingrade.imaging.geometry import WORKING_GRID
 from braingrade.imaging.verdict import judge
+from braingrade.participant.page import scan_page
 from braingrade.participant.page.answers import Answer, consensus
 from braingrade.participant.page.quality import Quality
 from braingrade.participant.page.volumes import Finding
@@ -22,6 +24,7 @@ from braingrade.reports import pictures, slices, viewer
 from braingrade.reports.numbers import number
 from braingrade.reports.structures import KEY_STRUCTURES
 from braingrade.segmentation.limits import ALL_LIMITS
+from braingrade.segmentation.shipped import BUNDLED_NORMS
 from tests.browser import DESK, PHONE, cells, fits_everywhere, opened, sheets, value
 from tests.helpers import MNI, anat, contents, table, validator_errors, voxels
 
@@ -121,6 +124,14 @@ def test_a_failed_scan_and_one_without_an_age_say_why(out):
         fits_everywhere(page)
 
 
+def test_a_page_that_would_be_too_large_gets_a_coarser_viewer(bids, out, monkeypatch):
+    limit = (out / "sub-left.html").stat().st_size - 200_000
+    monkeypatch.setattr(scan_page, "MAX_PAGE_BYTES", limit)
+    scan = Scan(anat(bids, "left"), 70, "F")
+    page = scan_page.ScanPage(scan, ScanFiles.of(out, scan), BUNDLED_NORMS).html("")
+    assert (len(page) < limit, b'<dialog id="viewer"' in page) == (True, True)
+
+
 def test_warnings_are_kept_apart_from_failures(tmp_path):
     verdict = judge({"LargestVoxelMm": 2, "RelativeNoise": 0.3, "Stretch": 1.1}, ALL_LIMITS)
     unjudged = {"MissingBrain": 0.59}  # as in a slab of an earlier release
@@ -152,7 +163,7 @@ def answer(name, probability, classes=("CN", "AD"), prevalence=0.5):
         ([0.49], "The model a is borderline"),
         ([0.9, 0.7, np.nan], "The models a and b favour Alzheimer's disease over normal"),
         ([0.9, 0.2], "disagree about Alzheimer's disease: a favours Alzheimer's disease; b fav"),
-        ([0.1, 0.503], "are not all decided about Alzheimer's disease"),
+        ([0.1, 0.503], "The evidence about Alzheimer's disease is uncertain"),
     ],
 )
 def test_borderline_results_and_disagreement_are_said(probabilities, words):

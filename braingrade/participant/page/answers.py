@@ -148,8 +148,9 @@ def _agreement(answers: Sequence[Answer]) -> str:
     if len(each) > 1:
         # As they are printed: 0.50 takes neither side.
         printed = [round(answer.probability or 0, 2) for answer in answers]
-        verb = "disagree" if min(printed) < EVEN < max(printed) else "are not all decided"
-        return f"The models {verb} about {second}: {'; '.join(each)}."
+        if min(printed) < EVEN < max(printed):
+            return f"The models disagree about {second}: {'; '.join(each)}."
+        return f"The evidence about {second} is uncertain: {'; '.join(each)}."
     who = f"The model{'s' if answers[1:] else ''} {each[0]}"
     if answers[0].is_borderline:
         return f"{who}: this scan does not tell {second} from {first}."
