@@ -24,7 +24,6 @@ from braingrade.imaging.registration import register_finely, register_roughly
 from braingrade.imaging.verdict import Verdict, judge
 from braingrade.runtime.devices import quantiles
 
-LIMITS = limits.IMAGE_LIMITS
 MAX_MISSING_TO_REGISTER = 0.1
 
 

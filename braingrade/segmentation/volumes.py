@@ -11,7 +11,6 @@ from braingrade.segmentation.limits import ASYMMETRY, CAVITY, EMPTY, VOLUME_LIMI
 
 Floats = NDArray[np.float64]
 MAX_SHARE_AT_EDGE = 0.005
-LIMITS = VOLUME_LIMITS
 _SIDES = np.array(
     [[NAMES[label].startswith(side) for label in LABELS] for side in ("Left", "Right")]
 )
