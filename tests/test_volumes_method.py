@@ -135,9 +135,10 @@ def test_a_lab_trains_a_model_of_volumes_that_keeps_its_norms(tmp_path):
     assert metrics["model", "auc"] > 0.9 > metrics["age alone", "auc"]
     assert "NICHART_NOTICE.md" in (model / "README.md").read_text()
     assert command("braingrade", bids, out, "train", "--test-model", "lifespan").returncode == 0
-    pages = {path.parent.name: path.read_text() for path in out.glob("training/*/report.html")}
-    assert f"with an AUC of {metrics['model', 'auc']:.2f}" in pages.pop("lab")
-    assert ["it was tested, unchanged, on 20 scans" in text for text in pages.values()] == [True]
+    trained = (out / "training/lab/report.html").read_text()
+    assert f"with an AUC of {metrics['model', 'auc']:.2f}" in trained
+    [tested] = out.glob("training/lifespan/*/report.html")
+    assert "it was tested, unchanged, on 20 scans" in tested.read_text()
     found = []
     for options in ([], ["--norms", own_norms(tmp_path / "norms.json")]):
         two = "--participant-label", "p0", "p1", "--model", model

@@ -27,6 +27,7 @@ def accuracy_charts(
         if all(own.people_per_class()):
             x, y, _ = roc_curve(own.is_patient, values[known], sample_weight=own.person_weights())
             curves.append(Trace("line", x, y, colours.get(name, GREY), name))
+    curves.sort(key=lambda curve: curve.label == MODEL)  # so that no baseline hides it
     known = ~np.isnan(probabilities[MODEL])
     x, y = calibration_curve(probabilities[MODEL][known], sample[known])
     reliability = [DIAGONAL, Trace("line", x, y), Trace("points", x, y)]
