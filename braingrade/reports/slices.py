@@ -1,6 +1,7 @@
 """Slices of the working grid, with the person's left on the left."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -33,7 +34,7 @@ class Slice:
         suffix = side if self.axis == SAGITTAL else ""
         return f"{'xyz'[self.axis]} = {self.mm}{suffix}".replace("-", "−")
 
-    def of(self, volume: NDArray[np.generic]) -> NDArray[np.generic]:
+    def of(self, volume: NDArray[Any]) -> NDArray[Any]:
         """This slice of a volume, as picture rows from top to bottom."""
         return np.moveaxis(volume, self.axis, 0)[self.index].T[::-1]
 

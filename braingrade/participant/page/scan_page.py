@@ -38,8 +38,14 @@ class ScanPage:
     norms: Path
 
     def html(self, input_hash: str) -> bytes:
-        content = {"input_hash": input_hash, "borderline": BORDERLINE, "usual": (SMALL, LARGE)}
-        content |= {"page": self, "strips": self._strips(), "atrophy_steps": atrophy_map.KEY}
+        content = {
+            "page": self,
+            "input_hash": input_hash,
+            "borderline": BORDERLINE,
+            "usual": (SMALL, LARGE),
+            "strips": self._strips(),
+            "atrophy_steps": atrophy_map.KEY,
+        }
         for step in VIEWER_STEPS:
             page = render("scan.html", viewer=self._viewer(*step), **content)
             if len(page) < MAX_PAGE_BYTES:
