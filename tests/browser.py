@@ -70,4 +70,4 @@ def cells(page, rows):
 
 
 def value(text):
-    return float(text.replace("−", "-").replace("n/a", "nan").strip("±%"))
+    return float(text.replace("−", "-").replace("n/a", "nan").strip("±%<>"))

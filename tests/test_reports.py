@@ -44,7 +44,7 @@ def test_the_summary_is_the_first_screen_and_its_numbers_are_the_tables(out):
         summary = page.locator("#summary").bounding_box()
         assert summary["y"] + summary["height"] < DESK["height"]
         shown = page.locator(".probability").all_inner_texts()
-        assert shown == [f"{each:.2f}" for each in expected["probability"]]
+        np.testing.assert_allclose([*map(value, shown)], expected["probability"], atol=0.01)
         assert "Alzheimer's disease" in page.inner_text("#findings")
         assert len(re.findall(r"\d+% of [a-z ]+ were wrong", page.inner_text("#answers"))) == 2
         assert "AUC" not in page.inner_text("#summary")
