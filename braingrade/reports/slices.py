@@ -1,11 +1,13 @@
 """Slices of the working grid, with the person's left on the left."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from braingrade.imaging.geometry import WORKING_GRID
+from braingrade.segmentation.labels import AMYGDALAE, HIPPOCAMPI
 
 SAGITTAL, CORONAL, AXIAL = range(3)
 MIN_SHARE_OF_BEST = 0.6
@@ -32,7 +34,7 @@ class Slice:
         suffix = side if self.axis == SAGITTAL else ""
         return f"{'xyz'[self.axis]} = {self.mm}{suffix}".replace("-", "−")
 
-    def of(self, volume: NDArray[np.generic]) -> NDArray[np.generic]:
+    def of(self, volume: NDArray[Any]) -> NDArray[Any]:
         """This slice of a volume, as picture rows from top to bottom."""
         return np.moveaxis(volume, self.axis, 0)[self.index].T[::-1]
 
@@ -45,6 +47,12 @@ USUAL = [
     Slice(AXIAL, 14),
     Slice(SAGITTAL, 27),
 ]
+# Close-ups go through the amygdala, with the entorhinal cortex below it, and through the head,
+# body and tail of the hippocampus. Each has the share of its structure that lies behind it.
+MEDIAL_TEMPORAL = ((AMYGDALAE, 0.6), (HIPPOCAMPI, 0.7), (HIPPOCAMPI, 0.4), (HIPPOCAMPI, 0.15))
+TEMPORAL_LOBES = np.s_[40:141, :, 20:90]
+# In a head that lies anywhere, a sagittal slice could show the profile.
+UNPLACED = [where for where in USUAL if where.axis != SAGITTAL]
 
 
 def showing(covered: NDArray[np.bool_], brain: NDArray[np.bool_]) -> list[Slice]:
@@ -59,3 +67,14 @@ def showing(covered: NDArray[np.bool_], brain: NDArray[np.bool_]) -> list[Slice]
         if all(s.axis != moved.axis or abs(s.mm - moved.mm) >= MIN_GAP_MM for s in chosen):
             chosen.append(moved)
     return chosen
+
+
+def medial_temporal(labels: NDArray[np.uint8]) -> list[Slice]:
+    """Coronal slices through this brain's own structures, where it has them."""
+    near, chosen = labels[TEMPORAL_LOBES], []
+    for (right, left), behind in MEDIAL_TEMPORAL:
+        voxels = ((near == right) | (near == left)).sum((0, 2)).cumsum()
+        if voxels[-1]:
+            index = np.searchsorted(voxels, behind * voxels[-1])
+            chosen.append(Slice(CORONAL, int(index + WORKING_GRID.affine[CORONAL, 3])))
+    return list(dict.fromkeys(chosen))

@@ -7,6 +7,7 @@ import pandas as pd
 from braingrade.methods.bundles import Manifest
 from braingrade.methods.registry import METHODS
 from braingrade.reports.numbers import interval
+from braingrade.reports.wording import markdown_text
 
 HEADINGS = {
     "auc": "AUC",
@@ -16,12 +17,23 @@ HEADINGS = {
     "specificity": "Specificity",
     "calibration_slope": "Calibration slope",
 }
+NORMS_NOTICE = (
+    "It holds norms. The bundled ones, and any shifted from them, are fitted to NiChart's tables: "
+    "pass them on only with `bundled/NICHART_NOTICE.md` of the braingrade package."
+)
 
 
 def model_card(
-    manifest: Manifest, brain_share: float, folds: str, extras: str, warnings: Sequence[str]
+    manifest: Manifest,
+    brain_share: float,
+    folds: str,
+    extras: str,
+    warnings: Sequence[str],
+    methods: str,
+    *,
+    has_norms: bool,
 ) -> str:
-    control, patient = map(_plain, manifest.classes)
+    control, patient = map(markdown_text, manifest.classes)
     ages = "not known" if manifest.ages is None else "{:g} to {:g} years".format(*manifest.ages)
     results = "It was trained without cross-validation, so **its accuracy is unknown**."
     if manifest.metrics:
@@ -37,6 +49,7 @@ def model_card(
         "The figures describe this cohort. Test the model before you use it with other scanners.",
         "Probabilities assume a prevalence of 50% unless `--prevalence` says otherwise.",
         "It holds braingrade's segmenter, whose weights are for non-commercial research.",
+        *([NORMS_NOTICE] if has_norms else []),
         *warnings,
     ]
     settings = "\n".join(f"| `{name}` | `{value}` |" for name, value in manifest.settings.items())
@@ -62,6 +75,10 @@ It was trained with braingrade {manifest.trained_with}.
 
 {chr(10).join(f"- {limit}" for limit in limits)}
 
+## Methods
+
+{markdown_text(methods)}
+
 ## Settings
 
 | Setting | Value |
@@ -76,8 +93,3 @@ def metrics_markdown(metrics: pd.DataFrame) -> str:
         figures = rows.set_index("metric")[["value", "ci_low", "ci_high"]].to_dict("index")
         lines.append([str(predictor), *(interval(figures[name]) for name in HEADINGS)])
     return "\n".join(f"| {' | '.join(line)} |" for line in lines)
-
-
-def _plain(text: str) -> str:
-    """Escape Markdown in text that came from the user."""
-    return "".join(f"\\{mark}" if mark in "\\`*_[]<>|&" else mark for mark in text)
