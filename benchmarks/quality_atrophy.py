@@ -1,11 +1,12 @@
-"""Simulated dementia in a real head: a smooth flow that gives structures new volumes."""
+"""Simulated dementia and ageing in a real head, which the gate must let pass."""
 
 import torch
 import torch.nn.functional as F
 
-from benchmarks.quality_damage import VENTRICLES, Head
+from benchmarks.quality_damage import FLUID, VENTRICLES, Head
 from braingrade.imaging.geometry import Grid, Volume, grid_points
 from braingrade.imaging.resampling import resample, sample, shrink
+from braingrade.segmentation import labels as names
 from braingrade.segmentation.labels import HIPPOCAMPI, LABELS
 
 STEPS = 10
@@ -16,6 +17,35 @@ def dementia(head: Head, hippocampi: float, ventricles: float) -> torch.Tensor:
     """Multiply these two volumes. The rest of the brain makes room."""
     data = head.data.clone()
     data[head.box] = warped(head, head.data, atrophy_shifts(head, hippocampi, ventricles))
+    return data
+
+
+def wasting(head: Head, hippocampi: float, ventricles: float) -> torch.Tensor:
+    """The same volumes, but nothing moves: fluid takes the place of the nearest tissue."""
+    inside = head.where(HIPPOCAMPI)[head.box]
+    depth = head.distance_mm(~head.where(HIPPOCAMPI)).masked_fill(~inside, torch.inf)
+    lost = _nearest(depth, (1 - hippocampi) * int(inside.sum()))
+    for labels in (names.THIRD_VENTRICLE, names.TEMPORAL_HORNS, names.LATERAL_VENTRICLES):
+        part = head.where(labels)
+        lost |= _nearest(head.distance_mm(part), ventricles * int(part.sum())) & ~inside
+    return head.painted(lost, FLUID)
+
+
+def _nearest(distance: torch.Tensor, count: float) -> torch.Tensor:
+    """So many voxels. Chance decides between those that are equally far."""
+    ranked = distance + 0.01 * torch.rand(distance.shape, generator=torch.manual_seed(0))
+    return ranked <= ranked.flatten().kthvalue(round(count)).values
+
+
+def dark_white_matter(head: Head, reach_mm: float, darkness: float) -> torch.Tensor:
+    """Small vessel disease around the ventricles. At a darkness of 1 it is as dark as cortex."""
+    labels, data = head.labels[head.box], head.data.clone()
+    across = head.points[..., 0]
+    callosum = (across - across[names.is_any(labels, names.THIRD_VENTRICLE)].mean()).abs() < 10
+    near = head.distance_mm(head.where(names.LATERAL_VENTRICLES)) < reach_mm
+    band = head.smooth(near & names.is_any(labels, names.CEREBRAL_WHITE_MATTER) & ~callosum, 1)
+    cortex = float(head.data[head.where(names.CORTEX)].median()) / head.white
+    data[head.box] *= 1 - band * darkness * (1 - cortex)
     return data
 
 

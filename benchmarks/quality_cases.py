@@ -6,10 +6,11 @@ from dataclasses import dataclass
 import torch
 
 from benchmarks import quality_damage as damage
-from benchmarks.quality_atrophy import dementia
+from benchmarks.quality_atrophy import dark_white_matter, dementia, wasting
 from benchmarks.quality_damage import FLUID, TUMOUR
 
 LEFT_HIPPOCAMPUS, RIGHT_HIPPOCAMPUS, RIGHT_WHITE, LEFT_WHITE, LEFT_CAUDATE = 48, 47, 44, 45, 37
+THIRD_VENTRICLE = 4
 
 
 @dataclass(frozen=True)
@@ -27,6 +28,8 @@ class Kind:
 # Within a kind, the place or the axis changes too.
 KINDS = {
     "dementia": Kind(dementia, [(0.55, 4.0)], passes=True),
+    "wasting": Kind(wasting, [(0.55, 4.0)], passes=True),
+    "darkwhite": Kind(dark_white_matter, [(12, 0.8)], passes=True),
     "motionmild": Kind(
         damage.motion,
         [(0.5, 10, 2, 3), (0.7, 12, 1, 4), (0.9, 14, 0, 5)],
@@ -67,6 +70,9 @@ KINDS = {
             (TUMOUR, 30, (RIGHT_WHITE, (-10, 40, 5))),
         ],
         fails_for="anatomy",
+    ),
+    "midline": Kind(
+        damage.lesion, [(TUMOUR, 22, (THIRD_VENTRICLE, (0, 35, 18)))], fails_for="anatomy"
     ),
     "resection": Kind(
         damage.lesion,

@@ -6,7 +6,6 @@ import torch
 
 from braingrade.imaging.geometry import WORKING_GRID, grid_points
 from braingrade.imaging.template import template, template_brain
-from braingrade.imaging.verdict import Verdict
 from braingrade.segmentation.anatomy import check_anatomy
 from braingrade.segmentation.labels import LABELS
 from braingrade.segmentation.limits import ALL_LIMITS
@@ -15,7 +14,6 @@ from braingrade.segmentation.segmenter import Segmentation
 FLUID, VENTRICLE, WHITE, CORTEX = 1, 52, 45, 143
 TYPICAL = np.array([800.0 if label in (4, 49, 50) else 7000.0 for label in LABELS])
 LEFT, RIGHT, MIDLINE = (-35, -20, 25), (35, -20, 25), (0, 25, 10)
-MOVED = Verdict({"MotionIndex": 0.31})
 
 
 @pytest.fixture(scope="module")
@@ -24,7 +22,7 @@ def check():
     clean_labels = template_brain().byte().masked_fill(grey, CORTEX).masked_fill(white, WHITE)
     clean = 50.0 * template_brain() + 100 * grey + 200 * white
 
-    def check(*balls, volumes=None, doubt=0.0, so_far=None):
+    def check(*balls, volumes=None, doubt=0.0, seen=lambda x, y, z: z < 200):
         image, labels, lead = clean.clone(), clean_labels.clone(), torch.ones_like(clean)
         for centre, radius, intensity, label in balls:
             ball = (points - torch.tensor(centre)).norm(dim=-1) < radius
@@ -33,8 +31,9 @@ def check():
             torch.rand(lead[:, :, ::2].shape, generator=torch.manual_seed(0)) < doubt
         ] = 0.6
         mm3 = TYPICAL * [(volumes or {}).get(label, 1) for label in LABELS]
-        found = Segmentation(labels, labels, lead, torch.from_numpy(mm3))
-        return check_anatomy(image, found, TYPICAL, so_far or Verdict())
+        coverage = seen(*points.unbind(-1))
+        found = Segmentation(labels * coverage, labels, lead, torch.from_numpy(mm3))
+        return check_anatomy(image * coverage, coverage, found, TYPICAL)
 
     return check
 
@@ -49,13 +48,15 @@ def broken(verdict):
     ("ball", "measure"),
     [
         ((LEFT, 20, 50, FLUID), "LostTissueMl"),
-        ((RIGHT, 20, 150, CORTEX), "OneSidedGrey"),
-        ((MIDLINE, 15, 150, WHITE), "LabelMismatch"),
+        ((RIGHT, 16, 150, CORTEX), "OneSidedGrey"),
+        ((RIGHT, 16, 95, WHITE), "OneSidedGrey LabelMismatch"),
+        ((MIDLINE, 24, 150, CORTEX), "SolidGrey"),
+        ((MIDLINE, 12, 400, WHITE), "LabelMismatch"),
     ],
 )
 def test_a_lesion_fails_whichever_label_it_gets(check, ball, measure):
     verdict = check(ball)
-    assert broken(verdict) == {measure}
+    assert broken(verdict) == set(measure.split())
     assert verdict.failures[0].startswith("anatomy: ")
 
 
@@ -88,7 +89,23 @@ def test_bright_vessels_warn(check):
     assert (verdict.status, verdict.warnings[0][:12]) == ("warn", "enhancement:")
 
 
-def test_the_same_doubt_fails_a_scan_that_moved_and_only_warns_of_another(check):
-    still, moved = check(doubt=0.25), check(doubt=0.25, so_far=MOVED)
-    assert still.measures["UncertainShare"] == pytest.approx(0.25, abs=0.01)
-    assert (still.status, moved.failures[0][:7]) == ("warn", "motion:")
+def test_white_matter_that_is_as_dark_as_grey_on_both_sides_passes(check):
+    assert check(*[(side, 12, 150, WHITE) for side in (LEFT, RIGHT)]).status == "pass"
+
+
+def test_the_segmenters_doubt_warns_and_then_fails(check):
+    some, much = check(doubt=0.25), check(doubt=0.4)
+    assert some.measures["UncertainShare"] == pytest.approx(0.25, abs=0.01)
+    assert (some.status, much.failures[0][:13]) == ("warn", "segmentation:")
+
+
+def test_a_slab_is_searched_for_lesions_and_its_unseen_side_is_none(check):
+    def tilted(x, y, z):
+        return (z + 0.3 * x - 25).abs() < 28
+
+    def left(x, y, z):
+        return x < 10
+
+    assert check(seen=tilted, volumes={44: 0.5}).status == "pass"
+    assert check(seen=left, volumes={44: 0.1}).status == "pass"
+    assert broken(check((LEFT, 20, 50, FLUID), seen=tilted)) == {"LostTissueMl"}

@@ -7,7 +7,7 @@ from scipy import ndimage
 
 from benchmarks.quality_damage import Head, motion
 from braingrade.imaging.artefacts.gaps import cut_surface_cm2, missing_slices, zeroed_white_cm2
-from braingrade.imaging.artefacts.motion import ghost_level, motion_index, ringing
+from braingrade.imaging.artefacts.motion import ghost_level, measure_motion, ringing
 from braingrade.imaging.artefacts.sharpness import smoothness_mm
 from braingrade.imaging.artefacts.values import measure_values
 from braingrade.imaging.filters import halve
@@ -130,8 +130,9 @@ def test_ringing_compares_bright_lines_with_dark_ones(atlas):
 
 def test_simulated_motion_raises_the_index_and_large_ventricles_do_not(brain, atlas):
     moved = [motion(Head(brain, EVERYWHERE), mm, 30, axis=1) for mm in (0, 1, 3)]
-    indices = [motion_index(image, atlas.upper) for image in moved]
+    indices = [measure_motion(image, atlas.upper)["MotionIndex"] for image in moved]
     assert indices[0] < indices[1] < indices[2]
     pool = ((atlas.points - torch.tensor([0, -15, 20])) / torch.tensor([30, 50, 15])).norm(dim=-1)
     atrophied = brain.data.lerp(torch.tensor(60.0), (10 * (1 - pool)).clamp(0, 1))
-    assert indices[0] - 0.02 < motion_index(atrophied, atlas.upper) < MOTION.warn_high
+    index = measure_motion(atrophied, atlas.upper)["MotionIndex"]
+    assert indices[0] - 0.02 < index < MOTION.warn_high

@@ -88,23 +88,23 @@ MOTION = Limit(
     "MotionIndex",
     "motion",
     "ripples cross the whole brain (index {:.3f})",
-    "The slope of the flattest tissue over that of its edges.",
-    high=0.325,
-    warn_high=0.305,
+    "The slope of the flattest tissue over that of its edges, times Ringing.",
+    high=0.305,
+    warn_high=0.27,
 )
 RINGING = Limit(
     "Ringing",
     "motion",
     "edges ring: thin bright lines are {:.0%} as strong as the sulci",
     "The strength of thin bright lines over that of thin dark ones.",
-    warn_high=0.955,
+    warn_high=0.95,
 )
 GHOSTING = Limit(
     "GhostLevel",
     "ghosting",
     "the air around the head reaches {:.0%} of white matter's signal",
     "Signal in the air above the head, beyond its usual level, over white matter's.",
-    warn_high=0.08,
+    warn_high=0.1,
 )
 BLUR = Limit(
     "SmoothnessMm",

@@ -63,10 +63,10 @@ def check_image(scan: Preprocessed, evidence: Evidence, *, declared_coverage: bo
 def _judge_in_order(measures: dict[str, float], declared_coverage: bool) -> Verdict:
     """Stop at the first fault, because it would also break the later limits and hide the cause.
 
-    Part of a brain is fine if a mask declares which part.
+    Part of a brain is fine if a mask declares which part, but zeros within that part are not.
     """
     if declared_coverage:
-        gaps = {each.measure for each in (limits.SLICES, *limits.ZEROING_LIMITS, limits.COVERAGE)}
+        gaps = (limits.SLICES.measure, limits.COVERAGE.measure)
         measures = {name: value for name, value in measures.items() if name not in gaps}
     steps = [
         [limits.SLICES, *limits.VALUE_LIMITS],

@@ -9,7 +9,7 @@ SCORE = "QualityScore"
 SCORE_MEANING = "From 0 for a failed scan to 100. Motion, noise, blur and warnings lower it."
 # Where each measure starts to cost. Noise and smoothness rise a little with atrophy, so they
 # cost nothing within the range of good scans.
-FREE_UP_TO = {MOTION: 0.18, NOISE: 0.06, BLUR: 5.2}
+FREE_UP_TO = {MOTION: 0.19, NOISE: 0.06, BLUR: 5.2}
 COST_AT_LIMIT = 0.8
 KEPT_PER_WARNING = 0.5
 

@@ -1,7 +1,7 @@
 """Local signs of what no healthy or merely atrophied brain has.
 
-Each takes the standardised image and its labels on the 2 mm grid, whose first axis runs from left
-to right through a symmetric template.
+All images are on the 2 mm grid, whose first axis runs from left to right through a symmetric
+template. ``paired`` is where the image shows both sides.
 """
 
 import torch
@@ -16,29 +16,38 @@ from braingrade.segmentation.labels import is_any
 VENTRICLES = COMPOSITES["Ventricles"]
 HINDBRAIN = (*COMPOSITES["Cerebellum"], 35)  # its folia and the brain stem blend grey with white
 CEREBRAL_GREY = names.CORTEX + COMPOSITES["Subcortical grey matter"]
-# Standardised intensities, where grey matter is 150 and white matter 250.
-GREY_LIKE = (100, 195)
-FITTING = {names.CEREBRAL_WHITE_MATTER: (170, 330), CEREBRAL_GREY: (70, 275), VENTRICLES: (0, 130)}
+# Standardised intensities, where grey matter is 150 and white matter 250. In the old, white
+# matter can be as dark as grey.
+GREY_LIKE = (80, 200)
+FITTING = {names.CEREBRAL_WHITE_MATTER: (100, 330), CEREBRAL_GREY: (70, 275), VENTRICLES: (0, 130)}
 BRIGHT_FROM, SPECK_HEIGHT = 250, 80
 
 
-def lost_tissue_ml(image: torch.Tensor, labels: torch.Tensor) -> float:
+def lost_tissue_ml(image: torch.Tensor, labels: torch.Tensor, paired: torch.Tensor) -> float:
     """Ventricles may be of any size, but a "ventricle" that reaches the surface is a cavity."""
     atlas = regions(image.device)
     empty = (labels <= names.OTHER_INTRACRANIAL) | (image < FLUID_UP_TO)
-    lost = empty & atlas.tissue & ~(is_any(labels, VENTRICLES) & atlas.deep)
+    lost = empty & paired & atlas.tissue & ~(is_any(labels, VENTRICLES) & atlas.deep)
     return int((_over_other_side(lost, lost, 2.0) > 0.5).sum()) * HALF_VOXEL_ML
 
 
-def one_sided_grey(image: torch.Tensor, labels: torch.Tensor) -> float:
+def mass_like(image: torch.Tensor, labels: torch.Tensor) -> torch.Tensor:
+    """Where the cerebrum is neither fluid nor as bright as white matter."""
+    return _within(image, GREY_LIKE) & regions(image.device).brain & ~is_any(labels, HINDBRAIN)
+
+
+def one_sided_grey(grey: torch.Tensor, labels: torch.Tensor, paired: torch.Tensor) -> float:
     """Cortex is a thin sheet, and the deep nuclei come in pairs. A mass is neither."""
-    grey = _within(image, GREY_LIKE) & regions(image.device).brain & ~is_any(labels, HINDBRAIN)
     # Where a ventricle has grown into the other side's grey matter, this side has no excess.
-    return float(_over_other_side(grey, grey | is_any(labels, VENTRICLES), 3.0).max())
+    return float(_over_other_side(grey & paired, grey | is_any(labels, VENTRICLES), 3.5).max())
+
+
+def solid_grey(grey: torch.Tensor) -> float:
+    """A mass on the midline has no other side to differ from, but is thicker than any nucleus."""
+    return float(gaussian(grey.float(), 5.0).max())
 
 
 def label_mismatch(image: torch.Tensor, labels: torch.Tensor) -> float:
-    """This also finds a lesion on the midline, which has no other side to differ from."""
     wrong = [is_any(labels, tissue) & ~_within(image, fit) for tissue, fit in FITTING.items()]
     return float(gaussian(torch.stack(wrong).any(0).float(), 2.0).max())
 

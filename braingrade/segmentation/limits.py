@@ -39,7 +39,7 @@ HYDROCEPHALUS = Limit(
     "the temporal horns and third ventricle are {:.1f} times the size of the diencephalon, "
     "as in hydrocephalus" + BEYOND,
     "The temporal horns and third ventricle over the thalami and ventral diencephalon.",
-    high=0.85,
+    high=0.95,
 )
 LOST_TISSUE = Limit(
     "LostTissueMl",
@@ -53,8 +53,15 @@ MASS = Limit(
     "anatomy",
     "one side has a solid dark region (index {:.2f}), as of a tumour or other lesion" + BEYOND,
     "The largest local excess of tissue as dark as grey matter over the other hemisphere, 0 to 1.",
-    high=0.6,
-    warn_high=0.5,
+    high=0.52,
+    warn_high=0.45,
+)
+SOLID_MASS = Limit(
+    "SolidGrey",
+    "anatomy",
+    "a thick region is evenly dark (index {:.2f}), as in a tumour or other lesion" + BEYOND,
+    "The largest share of tissue as dark as grey matter in a region some 4 cm wide.",
+    high=0.9,
 )
 MISMATCH = Limit(
     "LabelMismatch",
@@ -92,17 +99,7 @@ UNCERTAINTY = Limit(
     high=0.28,
     warn_high=0.22,
 )
-UNREADABLE_MOTION = Limit(
-    "UncertainShareWithMotion",
-    "motion",
-    "the anatomy is unreadable: the labels of {:.0%} of the brain are uncertain",
-    "UncertainShare, in a scan whose MotionIndex is over 0.3.",
-    high=0.2,
-)
 
 VOLUME_LIMITS = (CAVITY, ASYMMETRY, EMPTY)
-ANATOMY_LIMITS = (HYDROCEPHALUS, LOST_TISSUE, MASS, MISMATCH, OVERSIZE, LOBAR_ASYMMETRY)
-ALL_LIMITS = (
-    *IMAGE_LIMITS,
-    *(*ANATOMY_LIMITS, *VOLUME_LIMITS, ENHANCEMENT, UNCERTAINTY, UNREADABLE_MOTION),
-)
+ANATOMY_LIMITS = (HYDROCEPHALUS, LOST_TISSUE, MASS, SOLID_MASS, MISMATCH, OVERSIZE, LOBAR_ASYMMETRY)
+ALL_LIMITS = (*IMAGE_LIMITS, *ANATOMY_LIMITS, *VOLUME_LIMITS, ENHANCEMENT, UNCERTAINTY)

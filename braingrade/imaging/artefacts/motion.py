@@ -5,6 +5,7 @@ import torch
 from braingrade.imaging.artefacts.probes import MIN_PROBES, Probes
 from braingrade.imaging.filters import SPATIAL_AXES, convolve_axis, gaussian
 from braingrade.imaging.geometry import Volume
+from braingrade.imaging.limits import MOTION, RINGING
 from braingrade.runtime.devices import quantiles
 
 TISSUE_FROM = 100  # in the standardised image
@@ -13,7 +14,13 @@ AIR_CENTRE_MM, AIR_RADII_MM = (0, -18, 5), (105, 123, 111)
 AIR_THICKNESS, AIR_STEPS = 0.12, 51
 
 
-def motion_index(image: torch.Tensor, inside: torch.Tensor) -> float:
+def measure_motion(image: torch.Tensor, inside: torch.Tensor) -> dict[str, float]:
+    """Motion raises both factors. Atrophy raises the first and lowers the second, and cancels."""
+    rings = ringing(image, inside)
+    return {MOTION.measure: ripple(image, inside) * rings, RINGING.measure: rings}
+
+
+def ripple(image: torch.Tensor, inside: torch.Tensor) -> float:
     """A still brain is flat tissue between steep edges. Motion spreads the edges over the rest.
 
     Smoothing removes noise. Fluid is left out, or large ventricles would hide motion.

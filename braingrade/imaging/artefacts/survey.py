@@ -21,8 +21,7 @@ def measure_artefacts(source: Volume, head: Volume, scan: Preprocessed) -> dict[
     to_template = IDENTITY if scan.to_native is None else np.linalg.inv(scan.to_native)
     source, head = (Volume(each.data, to_template @ each.affine) for each in (source, head))
     atlas, seen = regions(scan.image.device), erode(every(scan.coverage, 2), 2)
-    sampled, averaged = every(scan.image, 2).contiguous(), halve(scan.image)
-    upper = atlas.upper & seen
+    sampled = every(scan.image, 2).contiguous()
     # Large ventricles lie where the template has white matter.
     bright = atlas.white & (sampled > WHITE_FROM)
     core, deep, white = (
@@ -31,8 +30,6 @@ def measure_artefacts(source: Volume, head: Volume, scan: Preprocessed) -> dict[
     measures = {
         limits.SLICES: gaps.missing_slices(source),
         limits.ZEROED_WHITE: gaps.zeroed_white_cm2(head, sampled, seen),
-        limits.MOTION: motion.motion_index(averaged, upper),
-        limits.RINGING: motion.ringing(averaged, upper),
         limits.BLUR: smoothness_mm(head, deep),
     }
     if not scan.stripped:
@@ -40,4 +37,5 @@ def measure_artefacts(source: Volume, head: Volume, scan: Preprocessed) -> dict[
         measures[limits.CUT_SURFACE] = gaps.cut_surface_cm2(zeros, sampled, seen)
         measures[limits.GHOSTING] = motion.ghost_level(head, white)
     taken = {limit.measure: value for limit, value in measures.items() if value is not None}
+    taken |= motion.measure_motion(halve(scan.image), atlas.upper & seen)
     return taken | measure_values(source, core)

@@ -26,7 +26,7 @@ from braingrade.runtime.devices import choose_device
 from braingrade.runtime.errors import UnusableScanError
 from braingrade.runtime.files import checksum_of
 from braingrade.segmentation import given_labels
-from braingrade.segmentation.anatomy import check_anatomy
+from braingrade.segmentation.anatomy import check_anatomy, shows_whole_brain
 from braingrade.segmentation.labels import count_voxels
 from braingrade.segmentation.segmenter import labels_on, segment
 from braingrade.segmentation.shipped import BUNDLED_SEGMENTER, EXTERNAL
@@ -57,7 +57,7 @@ def _segment_or_reuse(job: Job, before: Progress) -> Progress:
             record = SegmentationRecord.load(job.files)
         else:
             discard(job.files.of_segmentation())
-            record = _segment(job, given, sha256, input_hash, before.verdict)
+            record = _segment(job, given, sha256, input_hash)
     except UnusableScanError as error:
         failed = before.verdict + Verdict(failures=[f"segmentation: {error}"])
         return replace(before, verdict=failed, unreadable=job.options.segmentation is not None)
@@ -81,7 +81,7 @@ def model_labels(files: ScanFiles, scan: Preprocessed, segmenter: Path) -> torch
 
 
 def _segment(
-    job: Job, given: Path | None, given_sha256: str | None, input_hash: str, so_far: Verdict
+    job: Job, given: Path | None, given_sha256: str | None, input_hash: str
 ) -> SegmentationRecord:
     device = choose_device(job.options.device)
     scan, segmenter = (
@@ -96,10 +96,9 @@ def _segment(
     if given:
         labels = _with_given(labels, given_labels.read_labels(given), scan, grid)
     scale = None if scan.to_native is None else float(np.linalg.det(scan.to_native))
-    verdict = Verdict()
-    if job.scan.coverage_path is None:
-        typical = segmenter.typical_mm3.numpy()
-        verdict = check_anatomy(scan.image, found, typical, so_far)
+    typical = segmenter.typical_mm3.numpy()
+    verdict = check_anatomy(scan.image, scan.coverage, found, typical)
+    if shows_whole_brain(scan.coverage):
         verdict += check_volumes(labels.template_mm3.numpy(), typical, scale)
     whole = shown_whole(labels.working, scan.coverage, scan.stripped)
     if job.scan.coverage_path is not None:
