@@ -14,6 +14,7 @@ from benchmarks.common import LABELS, VOLUMES, anat, table
 from benchmarks.quality_cases import KINDS, Kind
 from benchmarks.quality_damage import Head
 from benchmarks.quality_good_scans import good_verdicts, report_good_scans
+from benchmarks.quality_time import report_time
 from braingrade.imaging.verdict import Verdict, topic_of
 from braingrade.runtime.files import checksum_of, write_bytes
 from braingrade.segmentation.labels import AMYGDALAE, HIPPOCAMPI
@@ -124,14 +125,16 @@ def report_damage(data: Path, work: Path, heads: list[str], kinds: list[str]) ->
 def main() -> None:
     args = arguments(
         __doc__,
-        only={"choices": ["damage", "good"]},
+        only={"choices": ["damage", "good", "time"]},
         heads={"nargs": "+", "choices": HEADS, "default": list(HEADS)},
         kinds={"nargs": "+", "choices": KINDS, "default": list(KINDS)},
     )
-    if args.only != "good":
+    if args.only in (None, "damage"):
         report_damage(args.data, args.work, args.heads, args.kinds)
-    if args.only != "damage":
+    if args.only in (None, "good"):
         report_good_scans(args.data, good_verdicts(args.data, args.work))
+    if args.only in (None, "time"):
+        report_time([anat(args.data / "scans", f"sub-{name}") for name in args.heads])
 
 
 if __name__ == "__main__":

@@ -12,7 +12,7 @@ from braingrade.imaging.artefacts.sharpness import smoothness_mm
 from braingrade.imaging.artefacts.values import measure_values
 from braingrade.imaging.filters import halve
 from braingrade.imaging.geometry import HALF_GRID, WORKING_GRID, Volume, grid_points
-from braingrade.imaging.limits import MOTION, WRAPPED
+from braingrade.imaging.limits import MOTION, WRAPPED, ZEROED_WHITE
 from braingrade.imaging.overflow import undo_overflow
 from braingrade.imaging.regions import regions
 from braingrade.imaging.template import template
@@ -96,6 +96,15 @@ def test_a_cut_has_the_area_of_the_brain_in_its_plane(brain, atlas):
     white = 0.04 * int((face > 215).sum())
     assert 0.5 * white < zeroed_white_cm2(brain.with_data(image), image, EVERYWHERE) <= white
     assert zeroed_white_cm2(brain, brain.data, EVERYWHERE) < 0.5
+
+
+def test_scattered_zeros_in_a_large_ventricle_are_no_cut(brain, atlas):
+    pool = (atlas.points - torch.tensor([30, -20, 28])).norm(dim=-1) < 20
+    chance = torch.rand(pool.shape, generator=torch.manual_seed(0))
+    dark, hole = (brain.data.where(~pool, 5.0 * (chance > zeros)) for zeros in (0.15, 1))
+    areas = [zeroed_white_cm2(brain.with_data(each), each, EVERYWHERE) for each in (dark, hole)]
+    assert areas[0] < 0.03 * areas[1]
+    assert areas[1] > ZEROED_WHITE.high
 
 
 @pytest.mark.parametrize(("fwhm_mm", "noise"), [(4, 0), (4, 0.5), (7, 0.1)])

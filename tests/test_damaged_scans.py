@@ -1,5 +1,8 @@
 """Simulated damage in a real head of 89, from file to result."""
 
+import shutil
+
+import nibabel as nib
 import pytest
 
 import braingrade
@@ -50,6 +53,27 @@ def test_lesser_damage_warns(head, tmp_path, name):
     found = run(damaged(head, name), head, tmp_path, models=())
     assert (found["Status"], found["QualityScore"] < 50) == ("warn", True)
     assert found["Reasons"][0].startswith(KINDS[name].warns_of)
+
+
+def test_a_mass_fails_with_labels_from_elsewhere_and_again_from_its_kept_images(head, tmp_path):
+    given = save(tmp_path / "labels/sub-a_dseg.nii", head.labels, head.volume.affine).parent
+    mass = KINDS["mass"].make(head, *KINDS["mass"].severities[0])
+    assert run(mass, head, tmp_path, segmentation=given)["Reasons"][0].startswith("anatomy")
+    kept = braingrade.Scan(anat(tmp_path / "out", "a", PREPROCESSED))
+    assert kept.coverage_path
+    again = braingrade.process_scan(kept, tmp_path / "again")
+    assert again.verdict.failures[0].startswith("anatomy")
+
+
+def test_a_blank_slice_fails_a_slab(data, tmp_path):
+    source = shutil.copytree(data / "oasis1-slabs/sub-OAS10015/anat", tmp_path / "in")
+    path = next(source.glob("*_T1w.nii.gz"))
+    image = nib.as_closest_canonical(nib.load(path))
+    values = image.get_fdata(dtype="f4")
+    values[:, values.shape[1] // 3] = 0
+    path.unlink()
+    scan = braingrade.Scan(save(path, values, image.affine))
+    assert "zeroed" in braingrade.process_scan(scan, tmp_path / "out").verdict.failures[0]
 
 
 def test_an_overflowed_scan_gives_the_image_of_its_true_values(head, tmp_path):

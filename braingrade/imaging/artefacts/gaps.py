@@ -16,6 +16,7 @@ MIN_SIDE_CONTRAST = 0.2  # of the best slice's; below it lie air and the tips of
 GREY_FROM = 120  # in the standardised image
 REACH_MM = 2
 MIN_EVENNESS = 0.85  # of white matter along a few millimetres
+MIN_ZERO_NEIGHBOURS = 3  # of six. Very dark fluid, as in MP2RAGE, has scattered zeros
 
 
 def missing_slices(source: Volume) -> int:
@@ -43,8 +44,11 @@ def zeroed_white_cm2(head: Volume, image: torch.Tensor, seen: torch.Tensor) -> f
 
 def _ends_in_zeros(probes: Probes, step: int) -> torch.Tensor:
     """Zeros ahead, and white matter behind. Bright marrow at a mask's edge has bone behind it."""
-    ahead, behind = probes.neighbours(step)[0], probes.neighbours(-step, -2 * step, -3 * step)
-    return ((ahead == 0) & (behind.amin(0) > MIN_EVENNESS * probes.values())).any(0)
+    even = probes.neighbours(-step, -2 * step, -3 * step).amin(0) > MIN_EVENNESS * probes.values()
+    ends = even & (probes.neighbours(step)[0] == 0)
+    beyond = Probes(probes.data, probes.indices(step)[0][ends])
+    solid = (beyond.neighbours(-1, 1) == 0).sum((0, 1)) >= MIN_ZERO_NEIGHBOURS
+    return ends.masked_scatter(ends, solid).any(0)
 
 
 def _bared_by_stripping(points: torch.Tensor) -> torch.Tensor:

@@ -31,8 +31,12 @@ class Probes:
     def values(self) -> torch.Tensor:
         return self.data.flatten()[self.index]
 
-    def neighbours(self, *steps: int) -> torch.Tensor:
-        """``(steps, axes, N)``: the values so many voxels further along each axis."""
+    def indices(self, *steps: int) -> torch.Tensor:
+        """``(steps, axes, N)``: the voxels so many steps further along each axis."""
         offsets = self.index.new_tensor(steps)[:, None] * self.index.new_tensor(self.data.stride())
-        index = self.index + offsets[..., None]
+        return self.index + offsets[..., None]
+
+    def neighbours(self, *steps: int) -> torch.Tensor:
+        """The values at :meth:`indices`."""
+        index = self.indices(*steps)
         return self.data.flatten().index_select(0, index.flatten()).view(index.shape)
