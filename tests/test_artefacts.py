@@ -7,12 +7,12 @@ from scipy import ndimage
 
 from benchmarks.quality_damage import Head, motion
 from braingrade.imaging.artefacts.gaps import cut_surface_cm2, missing_slices, zeroed_white_cm2
-from braingrade.imaging.artefacts.motion import ghost_level, motion_index, ringing
+from braingrade.imaging.artefacts.motion import ghost_level, measure_motion, ringing
 from braingrade.imaging.artefacts.sharpness import smoothness_mm
 from braingrade.imaging.artefacts.values import measure_values
 from braingrade.imaging.filters import halve
 from braingrade.imaging.geometry import HALF_GRID, WORKING_GRID, Volume, grid_points
-from braingrade.imaging.limits import MOTION, WRAPPED
+from braingrade.imaging.limits import MOTION, WRAPPED, ZEROED_WHITE
 from braingrade.imaging.overflow import undo_overflow
 from braingrade.imaging.regions import regions
 from braingrade.imaging.template import template
@@ -98,6 +98,15 @@ def test_a_cut_has_the_area_of_the_brain_in_its_plane(brain, atlas):
     assert zeroed_white_cm2(brain, brain.data, EVERYWHERE) < 0.5
 
 
+def test_scattered_zeros_in_a_large_ventricle_are_no_cut(brain, atlas):
+    pool = (atlas.points - torch.tensor([30, -20, 28])).norm(dim=-1) < 20
+    chance = torch.rand(pool.shape, generator=torch.manual_seed(0))
+    dark, hole = (brain.data.where(~pool, 5.0 * (chance > zeros)) for zeros in (0.15, 1))
+    areas = [zeroed_white_cm2(brain.with_data(each), each, EVERYWHERE) for each in (dark, hole)]
+    assert areas[0] < 0.03 * areas[1]
+    assert areas[1] > ZEROED_WHITE.high
+
+
 @pytest.mark.parametrize(("fwhm_mm", "noise"), [(4, 0), (4, 0.5), (7, 0.1)])
 def test_smoothness_is_the_width_of_the_kernel_whatever_the_noise(fwhm_mm, noise):
     rng, spacing = np.random.default_rng(0), 1.2
@@ -130,8 +139,9 @@ def test_ringing_compares_bright_lines_with_dark_ones(atlas):
 
 def test_simulated_motion_raises_the_index_and_large_ventricles_do_not(brain, atlas):
     moved = [motion(Head(brain, EVERYWHERE), mm, 30, axis=1) for mm in (0, 1, 3)]
-    indices = [motion_index(image, atlas.upper) for image in moved]
+    indices = [measure_motion(image, atlas.upper)["MotionIndex"] for image in moved]
     assert indices[0] < indices[1] < indices[2]
     pool = ((atlas.points - torch.tensor([0, -15, 20])) / torch.tensor([30, 50, 15])).norm(dim=-1)
     atrophied = brain.data.lerp(torch.tensor(60.0), (10 * (1 - pool)).clamp(0, 1))
-    assert indices[0] - 0.02 < motion_index(atrophied, atlas.upper) < MOTION.warn_high
+    index = measure_motion(atrophied, atlas.upper)["MotionIndex"]
+    assert indices[0] - 0.02 < index < MOTION.warn_high
