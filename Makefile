@@ -53,6 +53,7 @@ figures: install
 	$(BIN)/python -m benchmarks.segmenter_response $(DATA) $(WORK)
 	$(BIN)/python -m benchmarks.lifespan_evidence $(DATA) $(WORK)
 	$(BIN)/python -m benchmarks.grading_accuracy $(DATA) $(WORK)
+	$(BIN)/python -m benchmarks.held_out_changes $(DATA) $(WORK)
 	$(BIN)/python -m benchmarks.other_scanner $(DATA) $(WORK)
 	$(BIN)/python -m benchmarks.stability $(DATA) $(WORK)
 

@@ -1,6 +1,7 @@
 """The figures and the picture on oasis1grading's card. It retrains the folds, unless cached."""
 
 import shutil
+from collections.abc import Sequence
 from pathlib import Path
 
 import matplotlib.pyplot as plt
@@ -9,22 +10,26 @@ import pandas as pd
 
 import braingrade
 from benchmarks.common import anat, grades, participant, people, probability, table
+from benchmarks.held_out_changes import out_of_fold_grades
+from benchmarks.shipped_folds import cross_validation, held_out_models
 from braingrade.cohort.metrics import metrics_table
 from braingrade.cohort.sample import Sample
 from braingrade.imaging.template import template
 from braingrade.methods import bundles
 from braingrade.runtime.weights import load_mask
-from braingrade.training.train import Request, plan_training
+from braingrade.training.folds import Fold
+from braingrade.training.publishing import Publication
 from recipes import oasis1 as recipe
 from recipes.arguments import folders
 
 MODEL = bundles.DEFAULT_MODEL
+SECOND_CANDIDATE = {"features": ["grade", "age"]}
 TWICE = {"sub-OAS10019": "scans", "sub-OAS10001": "oasis1-whole", "sub-OAS10010": "oasis1-whole"}
 
 
 def by_severity(data: Path, work: Path) -> pd.DataFrame:
     slabs = people(data / "oasis1-slabs")
-    predictions = table(work / "oasis1-slabs/training/shipped/predictions.tsv", "participant_id")
+    predictions = table(work / "oasis1-slabs/training/grading/predictions.tsv", "participant_id")
     columns = predictions.pivot(columns="predictor", values="probability").loc[slabs.index]
     columns["FreeSurfer hippocampi / eTIV"] = 1 - (slabs["hippocampus_mm3"] / slabs["etiv"]).rank(
         pct=True
@@ -68,17 +73,17 @@ def other_seed(data: Path, work: Path, settings: dict[str, object]) -> pd.Series
     return pd.Series(cosines).describe().round(3)
 
 
-def slab_and_whole(data: Path, work: Path, settings: dict[str, object]) -> pd.DataFrame:
-    config, options = braingrade.load_config(**settings), braingrade.Options(models=()).resolve()
-    request = Request(
-        recipe.cohort(data),
-        ("CN", "AD"),
-        work / "oasis1-slabs",
-        work / "models/shipped",
-        config,
-        options,
-    )
-    publication, rows = plan_training(request, work / "fits")[1], {}
+def shape_of_the_map(folds: Sequence[Fold]) -> tuple[float, pd.Series]:
+    """Of out-of-fold grades: the first component's share, and the classes' differences."""
+    study, models = folds[0].study, held_out_models(folds)
+    found = pd.DataFrame([out_of_fold_grades(study, row, models[row]) for row in sorted(models)])
+    variances = np.linalg.svdvals((found - found.mean()).fillna(0).to_numpy()) ** 2
+    difference = found[study.sample.is_patient].mean() - found[~study.sample.is_patient].mean()
+    return variances[0] / variances.sum(), difference.sort_values(key=abs, ascending=False)
+
+
+def slab_and_whole(data: Path, work: Path, publication: Publication) -> pd.DataFrame:
+    rows, name = {}, publication.name
     for fitted in publication.folds:
         for slab in (fitted.study.scans[row].scan for row in fitted.held_out):
             if (person := f"sub-{slab.participant}") in TWICE:
@@ -88,12 +93,8 @@ def slab_and_whole(data: Path, work: Path, settings: dict[str, object]) -> pd.Da
                 for scan, out in zip((slab, whole), outs, strict=True):
                     shutil.rmtree(out, ignore_errors=True)
                     braingrade.process_scan(scan, out, fold)
-                gap = (
-                    (grades(outs[0], person, "shipped") - grades(outs[1], person, "shipped"))
-                    .abs()
-                    .mean()
-                )
-                rows[person] = [*(probability(out, person, "shipped") for out in outs), gap]
+                gap = (grades(outs[0], person, name) - grades(outs[1], person, name)).abs().mean()
+                rows[person] = [*(probability(out, person, name) for out in outs), gap]
     return pd.DataFrame(rows, index=["slab", "whole", "mean grade difference"]).T.round(3)
 
 
@@ -116,9 +117,11 @@ if __name__ == "__main__":
     shipped = bundles.open_bundle(MODEL)
     settings = shipped.manifest.settings
     draw_coverage(shipped.folder)
-    retrained = recipe.train(data, work, "shipped", **settings)
-    print(
-        (retrained.folder / bundles.CARD).read_text(), by_severity(data, work).to_string(), sep="\n"
-    )
-    print(slab_and_whole(data, work, settings))
+    publication = cross_validation(data, work, MODEL)
+    print(by_severity(data, work).to_string())
+    share, differences = shape_of_the_map(publication.folds)
+    print(f"The first component holds {share:.0%}", differences.head(10).round(2), sep="\n")
+    second = recipe.train(data, work, "second", **settings | SECOND_CANDIDATE)
+    print(SECOND_CANDIDATE, second.manifest.summary(without_age=False))
+    print(slab_and_whole(data, work, publication))
     print(other_seed(data, work, settings))

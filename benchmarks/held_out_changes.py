@@ -6,22 +6,30 @@ import numpy as np
 import pandas as pd
 import torch
 
+from benchmarks.common import MODELS
 from benchmarks.planting import PLANTED, shrunken
+from benchmarks.shipped_folds import cross_validation, held_out_models
 from braingrade.cohort.calibration import probability
+from braingrade.derivatives.images import read_working_image
+from braingrade.derivatives.preprocessed import read_preprocessed
 from braingrade.imaging.filters import gaussian
 from braingrade.imaging.geometry import Volume, every
 from braingrade.imaging.preprocessing import Preprocessed, adopt_registered
 from braingrade.imaging.reading import read_image
+from braingrade.methods.bundles import DEFAULT_MODEL
 from braingrade.methods.inputs.coarse import coarse_input
 from braingrade.methods.protocol import Model, Tensors
 from braingrade.runtime.devices import CPU
+from braingrade.runtime.weights import load_tensors
 from braingrade.segmentation.labels import LABELS, NAMES, structure_means
 from braingrade.segmentation.segmenter import segment
 from braingrade.segmentation.shipped import BUNDLED_SEGMENTER
 from braingrade.segmentation.stored import load_segmenter
 from braingrade.training.study import Study
+from recipes.arguments import folders
 
 LOSS, FAR_MM = 0.15, 30
+PLANTED_IN_EACH_CLASS = 20
 Change = Callable[[Volume, torch.Tensor], torch.Tensor]  # from a slab and its coverage
 
 
@@ -46,27 +54,31 @@ def probability_changes(
         scan = study.scans[row].scan
         slab, seen = (read_image(path).volume for path in (scan.path, scan.coverage_path))
         seen = seen.with_data((seen.data > 0).float())
-        before = study.inputs(np.array([row]), "coarse", dict)[0]
+        before = {
+            method: _probability(by_row[row], _cached(study, row), scan.age)
+            for method, by_row in models.items()
+        }
         for name, change in CHANGES.items():
             changed = adopt_registered(slab.with_data(change(slab, seen.data)), seen)[0]
             after = vars(coarse_input(changed.image, _labels(changed), coverage))
             for method, by_row in models.items():
-                a, b = (_probability(by_row[row], each, scan.age) for each in (before, after))
+                a, b = before[method], _probability(by_row[row], after, scan.age)
                 found.append((method, name, b - a, abs(b - a), a > 0.5, a > 0.5 >= b))
     columns = ["method", "change", "shift", "size", "found", "lost"]
     totals = {"shift": ["count", "mean", "sem"], "size": "mean", "found": "sum", "lost": "sum"}
     return pd.DataFrame(found, columns=columns).groupby(columns[:2]).agg(totals).round(3)
 
 
-def planted_rises(
-    scan: Preprocessed, labels: torch.Tensor, model: Model, coverage: torch.Tensor
-) -> pd.DataFrame:
+def planted_rises(study: Study, row: int, model: Model) -> pd.DataFrame:
     """For each structure, the rise of its grade, and its distance from the planted one."""
-    changed = shrunken(scan, labels == PLANTED, LOSS)
-    before = _table_grades(model, scan, labels, coverage)
-    after = _table_grades(model, changed, _labels(changed), coverage)
-    columns = {"rise": (after - before).numpy(), "mm": _distances(labels * coverage)}
-    return pd.DataFrame(columns, list(NAMES.values()))[model.nodes.numpy()]
+    labels, coverage = read_working_image(study.files(row).labels), study.coverage()
+    changed = shrunken(read_preprocessed(study.files(row), CPU), labels == PLANTED, LOSS)
+    found = _labels(changed)
+    prepared = vars(coarse_input(changed.image, found, coverage))
+    after = _table_grades(model, prepared, found * coverage)
+    rise = after - out_of_fold_grades(study, row, model)
+    distances = pd.Series(_distances(labels * coverage), NAMES.values())
+    return pd.DataFrame({"rise": rise, "mm": distances[rise.index]})
 
 
 def locality(rises: Sequence[pd.DataFrame]) -> pd.Series:
@@ -82,12 +94,30 @@ def locality(rises: Sequence[pd.DataFrame]) -> pd.Series:
     }).round(3)  # fmt: skip
 
 
-def _table_grades(
-    model: Model, scan: Preprocessed, labels: torch.Tensor, coverage: torch.Tensor
-) -> torch.Tensor:
-    """The means of the 1 mm map, as in a scan's table."""
-    assessment = model.assess(vars(coarse_input(scan.image, labels, coverage)), None)
-    return structure_means(assessment.working_map(), labels * coverage)
+def planted_locality(study: Study, models: dict[int, Model], each_class: int) -> pd.DataFrame:
+    """In the first controls and the first patients."""
+    classes = {"controls": ~study.sample.is_patient, "patients": study.sample.is_patient}
+    rises = {
+        name: [planted_rises(study, row, models[row]) for row in np.flatnonzero(own)[:each_class]]
+        for name, own in classes.items()
+    }
+    rises["all"] = rises["controls"] + rises["patients"]
+    return pd.DataFrame({name: locality(own) for name, own in rises.items()})
+
+
+def out_of_fold_grades(study: Study, row: int, model: Model) -> pd.Series:
+    labels = read_working_image(study.files(row).labels) * study.coverage()
+    return _table_grades(model, _cached(study, row), labels)
+
+
+def _table_grades(model: Model, prepared: Tensors, labels: torch.Tensor) -> pd.Series:
+    """The covered structures' means of the 1 mm map, as in a scan's table."""
+    means = structure_means(model.assess(prepared, None).working_map(), labels)
+    return pd.Series(means.numpy(), NAMES.values())[model.nodes.numpy()]
+
+
+def _cached(study: Study, row: int) -> Tensors:
+    return load_tensors(study.cached(row, "coarse"))
 
 
 def _distances(labels: torch.Tensor) -> np.ndarray:
@@ -106,3 +136,12 @@ def _labels(scan: Preprocessed) -> torch.Tensor:
 def _probability(model: Model, prepared: Tensors, age: float | None) -> float:
     assessment = model.assess(prepared, age)
     return probability(assessment.log_odds[assessment.answered_by])
+
+
+if __name__ == "__main__":
+    data, work = folders(__doc__)
+    folds = {name: cross_validation(data, work, name).folds for name in MODELS}
+    models = {name: held_out_models(own) for name, own in folds.items()}
+    study = folds[DEFAULT_MODEL][0].study
+    print(planted_locality(study, models[DEFAULT_MODEL], PLANTED_IN_EACH_CLASS))
+    print(probability_changes(study, models, np.flatnonzero(study.sample.is_patient)).to_string())

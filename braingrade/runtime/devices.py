@@ -92,19 +92,6 @@ class Batching:
             yield self._retrying(lambda: compute(slice(start, min(start + self.size, count))))  # noqa: B023
             start += self.size
 
-    def backward(
-        self, network: torch.nn.Module, loss: Callable[[slice], torch.Tensor], count: int
-    ) -> None:
-        """Set the gradients of a mean loss over ``count`` examples, summing them part by part."""
-
-        def from_scratch() -> None:
-            network.zero_grad()
-            for start in range(0, count, self.size):
-                stop = min(start + self.size, count)
-                (loss(slice(start, stop)) * ((stop - start) / count)).backward()
-
-        self._retrying(from_scratch)
-
     def _retrying(self, attempt: Callable[[], T]) -> T:
         while True:
             try:

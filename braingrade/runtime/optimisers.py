@@ -9,6 +9,7 @@ import torch
 from numpy.typing import NDArray
 from torch import nn
 
+from braingrade.runtime.devices import is_out_of_gpu_memory
 from braingrade.runtime.errors import SettingsError
 
 MIN_STEPS_PER_EPOCH = 20
@@ -70,8 +71,10 @@ class WholeBatches:
         try:
             with torch.autograd.graph.save_on_cpu() if self._on_host else contextlib.nullcontext():
                 loss().backward()
-        except torch.OutOfMemoryError:
-            return False
+        except RuntimeError as error:
+            if is_out_of_gpu_memory(error):
+                return False
+            raise
         return True
 
 

@@ -103,18 +103,15 @@ def _example(
     scan: CoarseInput, box: Box, sign: int, shift: Sequence[int] = (0, 0, 0)
 ) -> torch.Tensor:
     """The patch, and its target: ``sign`` inside the intracranial cavity and 0 outside."""
-    pair = torch.stack([scan.image[box].float(), sign * (scan.labels[box] > 0).float()])
-    if not any(shift):
-        return pair
-    moved = tuple(
-        slice(max(side.start + step, 0), side.stop + step)
-        for side, step in zip(box, shift, strict=True)
-    )
-    part = _example(scan, moved, sign)
+    starts = [side.start + step for side, step in zip(box, shift, strict=True)]
+    sizes = [side.stop - side.start for side in box]
+    moved = tuple(slice(max(at, 0), at + size) for at, size in zip(starts, sizes, strict=True))
+    image, cavity = scan.image[moved], scan.labels[moved] > 0
     # At the edge of the grid, the shifted patch is filled up with background.
-    offsets = [max(-(side.start + step), 0) for side, step in zip(box, shift, strict=True)]
-    where = (slice(at, at + size) for at, size in zip(offsets, part.shape[1:], strict=True))
-    pair.zero_()[:, *where] = part
+    offsets = (max(-at, 0) for at in starts)
+    where = [slice(at, at + size) for at, size in zip(offsets, image.shape, strict=True)]
+    pair = torch.zeros(2, *sizes)
+    pair[0, *where], pair[1, *where] = image, sign * cavity.float()
     return pair
 
 
