@@ -42,16 +42,15 @@ def restrict(
     CSF at 0, a skull-stripped scan looks the same as an unstripped one.
     """
     labels = labels * coverage
-    inside = labels > 0
-    values, kinds = image[inside], labels[inside]
+    inside = labels.flatten().nonzero()[:, 0]  # found once: a mask is searched at each use
+    values, kinds = (each.flatten().index_select(0, inside) for each in (image, labels))
     white = _level(values, is_any(kinds, names.CEREBRAL_WHITE_MATTER), 0.5, WHITE)
     grey = min(_level(values, is_any(kinds, names.CORTEX), 0.5, GREY), 0.95 * white)
     fluid = min(_level(values, is_any(kinds, names.LATERAL_VENTRICLES), 0.3, 0.0), 0.7 * grey)
     darker = ((values - fluid) / (grey - fluid)).clamp(0, 1)
     brighter = ((values - grey) / (white - grey)).clamp(0, 1.4)
-    scaled = torch.zeros_like(image)
-    scaled[inside] = (darker + brighter) / 2
-    return scaled, labels
+    scaled = image.new_zeros(image.numel()).index_copy_(0, inside, (darker + brighter) / 2)
+    return scaled.view(image.shape), labels
 
 
 def _level(values: torch.Tensor, tissue: torch.Tensor, quantile: float, usual: float) -> float:
