@@ -1,5 +1,8 @@
 """What each column of our tables means."""
 
+from braingrade.imaging.score import SCORE, SCORE_MEANING
+from braingrade.segmentation.limits import ALL_LIMITS
+
 PREDICTION_COLUMNS = ["model", "model_sha256", "probability", "predicted", "age", "in_training",
                       "qc", "notes", "classifier", "prevalence", "version", "outdated"]  # fmt: skip
 _DESCRIPTIONS = {
@@ -84,20 +87,9 @@ _DESCRIPTIONS = {
     "other_model_sha256": "The second model's checksum.",
     "cosine": "The cosine similarity of the two models' grades, over the structures of both.",
 }
-QC_MEASURES = {
-    "LargestVoxelMm": "The longest side of a voxel.",
+QC_MEASURES = {limit.measure: limit.meaning for limit in ALL_LIMITS} | {
     "NonFiniteVoxels": "Voxels that were NaN or infinite, and were set to 0.",
-    "RelativeNoise": "Noise over the brain's median intensity.",
-    "MissingBrain": "The share of the template's brain that the image does not show.",
-    "WhiteGreyContrast": "White over grey matter, less 1.",
-    "TissueSpread": "The 15th to 85th percentile inside the brain, over the median.",
-    "TemplateCorrelation": "Correlation with the template in the outer brain.",
-    "DisplacementMm": "How far a source that is said to be registered lies from the template.",
-    "BrainOverlap": "Dice of the brain mask with the template's.",
-    "Stretch": "The registration's largest scale over its smallest.",
-    "CavityMl": "All labels together, in native space.",
-    "Asymmetry": "The difference of left and right over their mean.",
-    "EmptyStructures": "Structures under 15% of their typical volume.",
+    SCORE: SCORE_MEANING,
 }
 _UNITS = (
     dict.fromkeys(["volume_mm3", "left_mm3", "right_mm3"], "mm^3")

@@ -33,7 +33,7 @@ def qc_table(results: Sequence[ScanResult]) -> pd.DataFrame:
         reasons=["; ".join(verdict.reasons) for verdict in verdicts],
         excluded=[_excluded(result)["excluded"] for result in results],
     )
-    names = list(dict.fromkeys([*QC_MEASURES, SCORE]))
+    names = list(QC_MEASURES)
     table = table.join(pd.DataFrame([v.measures for v in verdicts], columns=names, dtype=float))
     table["version"] = [verdict.braingrade_version for verdict in verdicts]
     reasons = np.array([-len(verdict.reasons) for verdict in verdicts])

@@ -29,8 +29,8 @@ SATURATION = Limit(
     "saturation",
     "{:.0%} of the brain is clipped at the highest value",
     "The share of the brain that has its highest intensity.",
-    high=0.03,
-    warn_high=0.015,
+    high=0.06,
+    warn_high=0.03,
 )
 SLICES = Limit(
     "MissingSlices",

@@ -15,7 +15,7 @@ class Limit:
     measure: str
     topic: str
     finding: str  # a format for the measured value
-    meaning: str = ""  # what the measure is, for tables and pages
+    meaning: str  # what the measure is, for tables and pages
     low: float = -math.inf
     high: float = math.inf
     warn_high: float = math.inf

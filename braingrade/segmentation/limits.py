@@ -89,7 +89,7 @@ ENHANCEMENT = Limit(
     "enhancement",
     "{:.1f} ml of vessels or membranes is brighter than white matter; was contrast agent given?",
     "Bright specks inside the upper skull, away from white matter.",
-    warn_high=0.5,
+    warn_high=0.6,
 )
 UNCERTAINTY = Limit(
     "UncertainShare",

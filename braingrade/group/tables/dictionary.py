@@ -4,11 +4,9 @@ from collections.abc import Iterable
 from typing import Any
 
 from braingrade.derivatives.columns import COLUMNS
-from braingrade.imaging.score import SCORE, SCORE_MEANING
 
 Dictionary = dict[str, dict[str, Any]]
 _SHARED = {
-    SCORE: SCORE_MEANING,
     "person": "Whose scan it is: the participant, unless a table says whose a plain image is.",
     "sex": "F or M.",
     "site": "The site, from --site-column.",

@@ -7,12 +7,11 @@ from functools import cached_property
 from braingrade.derivatives.columns import QC_MEASURES
 from braingrade.derivatives.names import ScanFiles
 from braingrade.derivatives.records import PreprocessingRecord, QualityRecord, SegmentationRecord
-from braingrade.imaging.score import SCORE, SCORE_MEANING
+from braingrade.imaging.score import SCORE
 from braingrade.imaging.verdict import WARNING_MARK, Limit, judge
 from braingrade.segmentation.limits import ALL_LIMITS
 
 LIMITS = {limit.measure: limit for limit in ALL_LIMITS}
-MEANINGS = QC_MEASURES | {SCORE: SCORE_MEANING} | {m: limit.meaning for m, limit in LIMITS.items()}
 ORDER = ("fail", "warn", "pass", "")
 
 
@@ -48,7 +47,7 @@ class Quality:
     @property
     def measures(self) -> list[Measure]:
         """Those that broke a limit come first."""
-        found = (self._measure(name) for name in self.record.measures if name in MEANINGS)
+        found = (self._measure(name) for name in self.record.measures if name in QC_MEASURES)
         return sorted(found, key=lambda each: ORDER.index(each.status))
 
     def _is_warning(self, reason: str) -> bool:
@@ -65,9 +64,9 @@ class Quality:
     def _measure(self, name: str) -> Measure:
         value, limit = self.record.measures[name], LIMITS.get(name)
         if limit is None:
-            return Measure(name, MEANINGS[name], value)
+            return Measure(name, QC_MEASURES[name], value)
         warns, fails = _bounds(-math.inf, limit.warn_high), _bounds(limit.low, limit.high)
-        return Measure(name, MEANINGS[name], value, self._status(limit, value), warns, fails)
+        return Measure(name, QC_MEASURES[name], value, self._status(limit, value), warns, fails)
 
     def _status(self, limit: Limit, value: float | None) -> str:
         """A broken limit without a reason was not applied, as in an earlier release's slabs."""
