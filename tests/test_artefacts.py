@@ -67,6 +67,12 @@ def test_saturation_is_the_share_that_was_clipped(brain, atlas):
     assert measure_values(brain, points)["SaturatedShare"] < 0.005
 
 
+def test_few_grey_levels_are_no_saturation(brain, atlas):
+    points, coarse = atlas.points[atlas.core], (brain.data / 34).round()
+    assert (coarse[atlas.core] == coarse[atlas.core].quantile(0.999)).float().mean() > 0.03
+    assert measure_values(brain.with_data(coarse), points)["SaturatedShare"] == 0
+
+
 def test_values_that_start_again_from_zero_are_found(brain, atlas):
     points = atlas.points[atlas.core]
     assert measure_values(brain, points)["WrappedShare"] < WRAPPED.high / 5

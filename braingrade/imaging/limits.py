@@ -28,9 +28,9 @@ SATURATION = Limit(
     "SaturatedShare",
     "saturation",
     "{:.0%} of the brain is clipped at the highest value",
-    "The share of the brain that has its highest intensity.",
-    high=0.06,
-    warn_high=0.03,
+    "The share of the brain that has its highest intensity, less that with the next lower.",
+    high=0.03,
+    warn_high=0.015,
 )
 SLICES = Limit(
     "MissingSlices",
@@ -44,8 +44,8 @@ ZEROED_WHITE = Limit(
     "coverage",
     "part of the brain is zeroed: {:.0f} cm² of white matter ends in zeros",
     "The area over which white matter borders on zeros.",
-    high=4,
-    warn_high=2,
+    high=6,
+    warn_high=3.5,
 )
 CUT_SURFACE = Limit(
     "CutSurfaceCm2",

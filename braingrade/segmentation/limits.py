@@ -53,7 +53,7 @@ MASS = Limit(
     "anatomy",
     "one side has a solid dark region (index {:.2f}), as of a tumour or other lesion" + BEYOND,
     "The largest local excess of tissue as dark as grey matter over the other hemisphere, 0 to 1.",
-    high=0.52,
+    high=0.53,
     warn_high=0.45,
 )
 SOLID_MASS = Limit(

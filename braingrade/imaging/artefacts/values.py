@@ -17,10 +17,16 @@ def measure_values(source: Volume, brain_points: torch.Tensor) -> dict[str, floa
         return {}
     values, beside = probes.values(), probes.neighbours(1)[0]
     low, high = quantiles(values, 0, 0.999)
-    clipped = values >= high - CEILING_TOLERANCE * (high - low)
     # Zeros are the edge of a mask, which has its own measure.
     jumps = ((beside - values).abs() > MIN_JUMP * (high - low)) & (values != 0) & (beside != 0)
     return {
-        SATURATION.measure: float(clipped.float().mean()),
+        SATURATION.measure: _clipped_share(values, high - CEILING_TOLERANCE * (high - low)),
         WRAPPED.measure: float(jumps.float().mean(1).max()),
     }
+
+
+def _clipped_share(values: torch.Tensor, ceiling: float) -> float:
+    """With few grey levels the highest is common too, but less so than the one below it."""
+    clipped = values >= ceiling
+    below = values == values.masked_fill(clipped, -torch.inf).max()
+    return max(float(clipped.float().mean() - below.float().mean()), 0.0)
