@@ -18,8 +18,8 @@ from braingrade.cohort.scan import Scan
 from braingrade.derivatives.names import RATINGS
 from braingrade.derivatives.ratings import reject
 from braingrade.group.folder import REPORT, analysis_folder
+from braingrade.group.page.review_page import write_review
 from braingrade.group.results import finished_scans
-from braingrade.group.review.review_page import write_review
 from braingrade.group.summarise import GroupOptions, summarise_group
 from braingrade.runtime.errors import NothingSelectedError
 from braingrade.runtime.tasks import available_cores
@@ -56,7 +56,7 @@ def run(args: Namespace) -> Exit:
         count = len(summarise_group(phenotypes, args.out_dir, options)["qc"])
     if excluded:
         reject(args.out_dir, excluded, "given to --exclude")
-        write_review(args.out_dir, args.nprocs)
+        write_review(args.out_dir)
         logger.info("The exclusions last until you remove them from %s.", args.out_dir / RATINGS)
     logger.info("%d scans are summed up in %s.", count, folder / REPORT)
     return Exit.DONE

@@ -7,7 +7,7 @@ import pytest
 from hypothesis import settings
 
 from braingrade.simulation import SimulatedPerson, simulate_head
-from tests.helpers import BOTH_MODELS, anat, command, dataset, require, save
+from tests.helpers import ALL_MODELS, anat, command, dataset, require, save
 
 pytest_plugins = ["tests.released", "tests.reruns", "tests.slabs"]
 
@@ -42,7 +42,7 @@ def bids(tmp_path_factory):
 @pytest.fixture(scope="session")
 def finished(bids):
     return command(
-        "braingrade", bids, bids.parent / "out", "participant", "--omp-nthreads", 1, *BOTH_MODELS
+        "braingrade", bids, bids.parent / "out", "participant", "--omp-nthreads", 1, *ALL_MODELS
     )
 
 

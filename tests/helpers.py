@@ -12,7 +12,7 @@ import pytest
 
 ROOT = Path(__file__).parents[1]
 MNI = "space-MNI152NLin2009aSym"
-BOTH_MODELS = ("--model", "oasis1grading", "oasis1patchnet")
+ALL_MODELS = ("--model", "oasis1grading", "oasis1patchnet", "lifespan")
 
 
 def require(available, reason):

@@ -89,7 +89,7 @@ def test_selection(run, tmp_path):
         (["--session-label", "x"], 18, "No T1"),
         (["--model", "absent"], 64, "oasis1grading"),
         (["--prevalence", "50"], 64, "between 0 and 1"),
-        (["--device", "cuda:99"], 64, "GPU"),
+        (["--device", "cuda:99"], 64, "cuda:99 was asked for, but"),
         (["--nprocs", "0"], 64, "--nprocs"),
         (["--folds", "3"], 64, "train level"),
         (["--unknown"], 64, "--unknown"),

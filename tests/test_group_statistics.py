@@ -14,7 +14,7 @@ import statsmodels.formula.api as smf
 from PIL import Image
 from scipy import stats
 
-from tests.helpers import ROOT, table
+from tests.helpers import ROOT, require, table
 from tests.made_up_study import CLASSES, group, people_of, write_study
 
 COVARIATES = "age + sex + site"
@@ -188,8 +188,8 @@ def test_figures_have_a_journals_size_and_their_tables(folder):
     assert ">Left Hippocampus<" in figures["m_effects"].read_text()
 
 
-@pytest.mark.skipif(not shutil.which("Rscript"), reason="R is not installed")
 def test_the_r_lines_of_the_docs_give_the_same(folder):
+    require(shutil.which("Rscript"), "R is not installed")
     lines = "\n".join(
         re.findall(r"```r\n(.*?)```", (ROOT / "docs/group.md").read_text(), re.DOTALL)
     )

@@ -12,7 +12,7 @@ import pytest
 
 from bids_app import resources
 from braingrade.runtime.tasks import available_cores
-from tests.helpers import BOTH_MODELS, MNI, ROOT, anat, contents, executable, started
+from tests.helpers import ALL_MODELS, MNI, ROOT, anat, contents, executable, started
 
 ONE = ("participant", "--participant-label", "left")
 
@@ -22,9 +22,9 @@ def own(root):
 
 
 @pytest.mark.slow
-def test_two_jobs_on_one_scan_leave_what_one_job_with_both_models_does(bids, out, tmp_path):
+def test_two_jobs_on_one_scan_leave_what_one_job_with_all_models_does(bids, out, tmp_path):
     shared = bids, tmp_path / "out", *ONE, "-w", tmp_path / "work", "--nprocs", 1
-    jobs = [started(*shared, "--model", model) for model in BOTH_MODELS[1:]]
+    jobs = [started(*shared, "--model", *models) for models in (ALL_MODELS[1:2], ALL_MODELS[2:])]
     assert [job.wait() for job in jobs] == [0, 0]
     assert own(tmp_path / "out") == own(out)
     assert list((tmp_path / "work").iterdir()) == []
@@ -51,7 +51,7 @@ def test_a_full_disk_stops_the_batch(bids, tmp_path):
 
 @pytest.mark.slow
 def test_what_a_kill_leaves_is_open_to_colleagues_and_goes_with_the_next_run(bids, out, tmp_path):
-    job = started(*(line := (bids, tmp_path, *ONE, *BOTH_MODELS)), umask=0o002)
+    job = started(*(line := (bids, tmp_path, *ONE, *ALL_MODELS)), umask=0o002)
     wait_for(job, tmp_path, "sub-left/anat/.*.draft/*desc-preproc_T1w.json")
     job.kill()
     job.wait()
@@ -103,7 +103,7 @@ def test_without_a_home_or_a_user_name_only_the_output_folder_is_written(bids, o
     modules = os.pathsep.join([str(tmp_path / "site"), str(ROOT)])
     environment = elsewhere | {"PYTHONPATH": modules, "PYTHONDONTWRITEBYTECODE": "1"}
     before = contents(bids)
-    for level in ((*ONE, *BOTH_MODELS), ("group",)):
+    for level in ((*ONE, *ALL_MODELS), ("group",)):
         line = [executable("braingrade"), bids, tmp_path / "my out [2]", *level]
         subprocess.run(line, env=environment, cwd=elsewhere["PWD"], check=True)
     assert own(tmp_path / "my out [2]") == own(out)

@@ -11,7 +11,7 @@ from scipy import ndimage
 
 import braingrade
 from tests.helpers import (
-    BOTH_MODELS,
+    ALL_MODELS,
     MNI,
     anat,
     command,
@@ -133,7 +133,7 @@ def test_atrophy_raises_the_probability_at_the_same_age(bids, out, copy):
 def test_a_second_run_gives_the_same_files_with_other_threads(bids, out, tmp_path):
     assert (
         command(
-            "braingrade", bids, tmp_path, "participant", "--participant-label", "left", *BOTH_MODELS
+            "braingrade", bids, tmp_path, "participant", "--participant-label", "left", *ALL_MODELS
         ).returncode
         == 0
     )
@@ -215,8 +215,7 @@ def test_results_outlast_an_input_that_is_absent_for_a_while(bids, out, copy, tm
     scan = braingrade.Scan(link, 70, "F")
     assert "datalad get" in braingrade.process_scan(scan, copy).verdict.failures[0]
     shutil.copy(anat(bids, "left"), tmp_path / "content")
-    options = braingrade.Options(models=BOTH_MODELS[1:])
-    assert not braingrade.process_scan(scan, copy, options).computed
+    assert not braingrade.process_scan(scan, copy).computed
     assert (
         anat(copy, "left", "predictions.tsv").read_text()
         == anat(out, "left", "predictions.tsv").read_text()

@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from braingrade import Scan
 from braingrade.imaging.reading import read_image
 from braingrade.runtime.errors import UnusableScanError
-from tests.helpers import BOTH_MODELS, anat, command, table
+from tests.helpers import ALL_MODELS, anat, command, table
 
 CONFORMED = np.array([[-2.0, 0, 0, 30], [0, 0, 2, -20], [0, -2, 0, 10], [0, 0, 0, 1]])
 VALUES = np.random.default_rng(0).integers(0, 999, (20, 24, 28), dtype=np.int16)
@@ -70,7 +70,7 @@ def test_a_plain_image_gives_the_numbers_of_the_same_scan_in_bids(bids, out, tmp
     image, results = tmp_path / "in/my scan.nii.gz", tmp_path / "out"
     image.parent.mkdir()
     image.symlink_to(anat(bids, "left"))
-    options = "--age", 70, "--sex", "F", "--omp-nthreads", 1, *BOTH_MODELS
+    options = "--age", 70, "--sex", "F", "--omp-nthreads", 1, *ALL_MODELS
     assert command("braingrade", image, results, "participant", *options).returncode == 0
     for name in ("predictions.tsv", "seg-braincolor_morph.tsv"):
         assert anat(results, "myscan", name).read_text() == anat(out, "left", name).read_text()

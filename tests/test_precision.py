@@ -5,7 +5,7 @@ import pytest
 import torch
 
 import braingrade
-from tests.helpers import BOTH_MODELS, anat, table
+from tests.helpers import ALL_MODELS, anat, table
 from tests.precision import computing_in
 
 pytestmark = pytest.mark.slow
@@ -16,7 +16,7 @@ PRECISIONS = torch.float32, torch.bfloat16
 def test_both_precisions_give_nearly_the_same_results(bids, tmp_path):
     scan, options = (
         braingrade.Scan(anat(bids, "left"), 70, "F"),
-        braingrade.Options(BOTH_MODELS[1:]),
+        braingrade.Options(ALL_MODELS[1:]),
     )
     for dtype in PRECISIONS:
         with computing_in(dtype):

@@ -19,10 +19,10 @@ from braingrade.participant.claim import finish_interrupted
 from braingrade.participant.job import Job
 from braingrade.participant.plan import plan_scan
 from braingrade.runtime.errors import ConflictError
-from tests.helpers import BOTH_MODELS, anat, contents, table
+from tests.helpers import anat, contents, table
 from tests.reruns import VOLUMES, own_norms, predictions, set_version
 
-MODELS = BOTH_MODELS[1:]
+MODELS = "oasis1grading", "oasis1patchnet"
 STEPS = 16
 
 

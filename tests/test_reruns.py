@@ -54,14 +54,14 @@ def dry_run(run, *options):
 def test_a_new_version_keeps_another_models_result_and_marks_it(run, out, copy, monkeypatch):
     set_version(monkeypatch, "9.9.9")
     planned = dry_run(run)
-    assert planned["replaced"] == f"preprocessing, segmentation, volumes, {GRADING}"
+    assert planned["replaced"] == f"preprocessing, segmentation, volumes, {GRADING}, lifespan"
     assert (planned["outdated"], left(copy)) == (PATCHNET, left(out))
     assert run() == 0
-    assert "0 computed, 4 replaced, 0 kept, 1 kept as outdated" in run.err
+    assert "0 computed, 5 replaced, 0 kept, 1 kept as outdated" in run.err
     now, then = predictions(copy), predictions(out)
     assert now["probability"].tolist() == then["probability"].tolist()
-    assert now["version"].tolist() == ["9.9.9", then["version"][PATCHNET]]
-    assert now["outdated"].isna().tolist() == [True, False]
+    assert now["version"].tolist() == ["9.9.9", then["version"][PATCHNET], "9.9.9"]
+    assert now["outdated"].isna().tolist() == [True, False, True]
     assert "This result is outdated" in (copy / "sub-left.html").read_text()
     assert dry_run(run)["action"] == "keep"
 
@@ -89,7 +89,7 @@ def test_the_same_voxels_with_another_size_are_measured_again(run, source, out, 
     assert run() == 0
     now, then = (table(anat(root, "left", VOLUMES))["volume_mm3"].sum() for root in (copy, out))
     assert now / then == pytest.approx(1.05, abs=0.01)
-    assert predictions(copy)["outdated"].isna().tolist() == [True, False]
+    assert predictions(copy)["outdated"].isna().tolist() == [True, False, True]
 
 
 @pytest.mark.slow
@@ -103,7 +103,7 @@ def test_given_labels_keep_other_results_and_outlast_an_upgrade(
     assert run("--segmentation", tmp_path / "given") == 0
     assert predictions(copy)["probability"].equals(predictions(out)["probability"])
     set_version(monkeypatch, "9.9.9")
-    assert (run(), "4 replaced" in run.err) == (0, True)
+    assert (run(), "5 replaced" in run.err) == (0, True)
     volume = table(anat(copy, "left", VOLUMES), "index").loc[48, "volume_mm3"]
     assert volume == pytest.approx((labels == 48).sum() * np.linalg.det(own.affine), abs=1)
 
@@ -122,7 +122,7 @@ def test_a_run_whose_quality_check_fails_leaves_the_earlier_results(run, out, co
     monkeypatch.setattr(stricter, lambda image: Verdict(failures=["resolution: too coarse"]))
     set_version(monkeypatch, "9.9.9")
     assert (run(), left(copy)) == (65, left(out))
-    assert (run("--replace"), "1 replaced, 0 kept, 4 discarded" in run.err) == (65, True)
+    assert (run("--replace"), "1 replaced, 0 kept, 5 discarded" in run.err) == (65, True)
     assert predictions(copy)["probability"].isna().all()
     assert not anat(copy, "left", VOLUMES).exists()
 
@@ -143,7 +143,7 @@ def test_replace_takes_nothing_over_from_the_other_person(run, bids, source, out
     assert run("--age", 80, "--prevalence", 0.1) == 0
     shutil.copy(anat(bids, "healthy"), anat(source, "left"))
     assert (run("--replace"), "1 discarded" in run.err) == (0, True)
-    assert predictions(copy)[["age", "prevalence"]].values.tolist() == [[70, 0.5]]
+    assert predictions(copy)[["age", "prevalence"]].values.tolist() == [[70, 0.5]] * 2
     assert not list(copy.glob(f"sub-left/anat/*{PATCHNET}*"))
     ours, theirs = table(anat(copy, "left", VOLUMES)), table(anat(out, "healthy", VOLUMES))
     np.testing.assert_allclose(ours["volume_mm3"], theirs["volume_mm3"], rtol=1e-3)
@@ -170,7 +170,7 @@ def test_norms_prevalence_and_labels_stay_when_left_off(run, out, copy, tmp_path
     rare = expit(logit(predictions(out)["probability"][GRADING]) + logit(0.1))
     assert predictions(copy)["probability"][GRADING] == pytest.approx(rare, abs=2e-4)
     (tmp_path / "labels.csv").write_text("participant_id,age,sex\nsub-left,62,M\n")
-    assert (run("--labels", tmp_path / "labels.csv"), "2 replaced" in run.err) == (0, True)
+    assert (run("--labels", tmp_path / "labels.csv"), "3 replaced" in run.err) == (0, True)
     assert predictions(copy).loc[GRADING, ["age", "prevalence"]].tolist() == [62, 0.1]
     norms.unlink()
     before = left(copy)
@@ -226,6 +226,7 @@ def truncate(path):
         (VOLUMES, drop),
         ("predictions.tsv", truncate),
         ("qc.json", truncate),
+        ("desc-review_thumbnail.jpg", truncate),
         pytest.param("seg-braincolor_dseg.nii.gz", os.remove, marks=pytest.mark.slow),
         pytest.param(f"{MNI}_desc-preproc_T1w.nii.gz", truncate, marks=pytest.mark.slow),
     ],
@@ -287,8 +288,10 @@ def test_the_group_level_names_damaged_files_and_goes_on(bids, copy, capsys, dam
     rows = table(copy / "group/predictions.tsv").dropna(subset="probability")
     assert rows[["participant_id", "model"]].values.tolist() == [
         ["sub-left", PATCHNET],
+        ["sub-left", "lifespan"],
         ["sub-reordered", GRADING],
         ["sub-reordered", PATCHNET],
+        ["sub-reordered", "lifespan"],
     ]
 
 

@@ -7,10 +7,9 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from braingrade.group.review import thumbnails
-from braingrade.group.review.review_page import write_review
+from braingrade.group.page.review_page import write_review
 from tests.browser import fits_everywhere, opened, sheets
-from tests.helpers import MNI, anat, table
+from tests.helpers import anat, table
 from tests.made_up_results import Results
 from tests.made_up_study import group
 
@@ -116,7 +115,7 @@ def test_two_thousand_scans_draw_one_page_at_a_time(tmp_path):
         path.parent.mkdir(parents=True)
         record = {"Status": "pass", "Reasons": [], "Source": source(f"{number:04d}")}
         path.write_text(json.dumps(record | {"QualityScore": 100 - number / 20}))
-    write_review(tmp_path, 1)
+    write_review(tmp_path)
     assert (tmp_path / "group/review.html").stat().st_size < 1e6
     with opened(tmp_path / "group/review.html") as page:
         press(page, "a " * 26)
@@ -127,14 +126,12 @@ def test_two_thousand_scans_draw_one_page_at_a_time(tmp_path):
         assert len(download(page, tmp_path / "ratings.tsv")) == 26
 
 
-def test_thumbnails_are_drawn_once_and_lie_beside_a_full_page(copy, monkeypatch):
-    monkeypatch.setattr("braingrade.group.review.review_page.MAX_PAGE_BYTES", 0)
-    anat(copy, "healthy", f"{MNI}_desc-preproc_T1w.nii.gz").write_bytes(b"damaged")
-    write_review(copy, 1)
-    monkeypatch.setattr(thumbnails, "read_working_array", None)
-    write_review(copy, 1)
+def test_a_full_page_shows_the_thumbnails_from_the_scans_folders(copy, monkeypatch):
+    monkeypatch.setattr("braingrade.group.page.review_page.MAX_PAGE_BYTES", 0)
+    anat(copy, "healthy", "desc-review_thumbnail.jpg").write_bytes(b"damaged")
+    write_review(copy)
     with opened(copy / "group/review.html") as page:
         page.locator("article").last.scroll_into_view_if_needed()
         loaded = "all => Promise.all(all.map(async i => (await i.decode(), i.naturalHeight)))"
-        assert page.locator("img[src^='review/']").evaluate_all(loaded) == [200, 200]
+        assert page.locator("img[src^='../sub-']").evaluate_all(loaded) == [200, 200]
         assert "No picture" in page.inner_text("article:has-text('sub-healthy')")

@@ -7,7 +7,7 @@ import pytest
 
 import braingrade
 from nipype_workflows.participant import init_scan_wf
-from tests.helpers import BOTH_MODELS, MNI, anat, contents, dataset
+from tests.helpers import ALL_MODELS, MNI, anat, contents, dataset
 
 # The outputs that docs/python.md promises, and the endings that docs/outputs.md gives them.
 SINGLE = {
@@ -22,8 +22,8 @@ SINGLE = {
     "qc": "qc.json",
 }
 LISTS = {
-    "statmaps": [f"{MNI}_desc-{model}_statmap.nii.gz" for model in BOTH_MODELS[1:]],
-    "native_statmaps": [f"desc-{model}_statmap.nii.gz" for model in BOTH_MODELS[1:]],
+    "statmaps": [f"{MNI}_desc-{model}_statmap.nii.gz" for model in ALL_MODELS[1:]],
+    "native_statmaps": [f"desc-{model}_statmap.nii.gz" for model in ALL_MODELS[1:]],
     "model_tables": [
         "seg-braincolor_desc-oasis1grading_grades.tsv",
         "desc-oasis1patchnet_cells.tsv",
@@ -57,7 +57,7 @@ def handed_on(t1w, home, inputs=("t1w", "age", "sex")):
     source = Node(Function(["path"], ["t1w", "age", "sex"], find_scan), name="source")
     source.inputs.path = str(t1w)
     sink = Node(Function(OUTPUTS, ["found"], checksums), name="sink")
-    scan_wf = init_scan_wf(out_dir=home / "out", options=braingrade.Options(BOTH_MODELS[1:]))
+    scan_wf = init_scan_wf(out_dir=home / "out", options=braingrade.Options(ALL_MODELS[1:]))
     workflow = Workflow("theirs", base_dir=str(home / "work"))
     workflow.config["execution"]["crashdump_dir"] = str(home)
     workflow.connect([

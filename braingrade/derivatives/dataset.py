@@ -12,7 +12,8 @@ from braingrade.runtime.files import read_json, write_bytes, write_json
 NAME = "braingrade"
 NOT_YET_IN_BIDS = ["*_xfm.*", "*_statmap.*", "*_morph.*", "*_grades.*", "*_cells.*", "*_qc.json",
                    "*_predictions.*", "*.html", "group", "logs", "training",
-                   "transforms", "*_composites.*", "seg-*.txt", "norms", "ratings.tsv"]  # fmt: skip
+                   "transforms", "*_composites.*", "seg-*.txt", "norms", "ratings.tsv",
+                   "*_thumbnail.jpg"]  # fmt: skip
 FIRST_README = """\
 # braingrade derivatives
 

@@ -14,6 +14,7 @@ from isal import igzip, isal_zlib
 from braingrade.runtime.errors import DamagedOutputError
 
 ITK_AFFINE_BYTES = 193
+JPEG_END = b"\xff\xd9"
 STRUCTURE_TABLE_LINES = 134  # a heading and 133 labels
 GZIP_DAMAGE: tuple[Any, ...] = (OSError, EOFError, zlib.error, isal_zlib.error)
 
@@ -47,6 +48,8 @@ def _is_intact(path: Path, name: str, thorough: bool, size: int, _changed: int) 
     content = path.read_bytes()
     if name.endswith(".json"):
         return isinstance(json.loads(content), dict)
+    if name.endswith(".jpg"):
+        return content.endswith(JPEG_END)
     if name.endswith(".html"):
         return content.rstrip().endswith(b"</html>")
     lines = content.splitlines()

@@ -13,7 +13,7 @@ MNI = f"space-{SPACE}"
 SEG = f"seg-{LABEL_SET}"
 LOGS, GROUP, NORMS, TRAINING, TRANSFORMS = "logs", "group", "norms", "training", "transforms"
 RATINGS = "ratings.tsv"
-REVIEW_PAGE, THUMBNAILS, PEOPLE = "review.html", "review", "people"  # within the group folder
+REVIEW_PAGE, PEOPLE = "review.html", "people"  # within the group folder
 
 
 def person_page(person: str) -> str:
@@ -77,6 +77,10 @@ class ScanFiles:
     @property
     def qc(self) -> Path:
         return self._named("qc.json")
+
+    @property
+    def thumbnail(self) -> Path:
+        return self._named("desc-review_thumbnail.jpg")
 
     @property
     def report(self) -> Path:

@@ -23,9 +23,9 @@ from braingrade.group.membership import of_dataset
 from braingrade.group.mixing import at_one_prevalence, by_one_set_of_norms, of_one_kind
 from braingrade.group.options import GroupOptions
 from braingrade.group.page.group_page import analysis_pages
+from braingrade.group.page.review_page import write_review
 from braingrade.group.result_sets import ResultSet, result_sets_of
 from braingrade.group.results import ScanResult, finished_scans, read_results, seen_in_training
-from braingrade.group.review.review_page import write_review
 from braingrade.group.tables.collecting import analysis_tables
 from braingrade.group.tables.wide import wide_table
 from braingrade.group.writing import write_analysis
@@ -66,7 +66,7 @@ def summarise_group(
     findings = Findings(study, options, analyses, tables, meanings, figures, confounding, notes)
     ignore_new_names(out_dir)
     write_analysis(folder, findings, analysis_pages(results, findings))
-    write_review(out_dir, options.threads)
+    write_review(out_dir)
     return tables
 
 

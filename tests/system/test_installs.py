@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.helpers import BOTH_MODELS, anat, table
+from tests.helpers import ALL_MODELS, anat, table
 
 pytestmark = pytest.mark.system
 ROOT = Path(__file__).parents[2]
@@ -25,7 +25,7 @@ def test_an_install_runs_the_main_job(data, tmp_path, monkeypatch, kind):
         (package,) = tmp_path.glob("braingrade-*.whl")
     run([pip, "install", "--quiet", "--constraint", ROOT / "constraints.txt", package])
     line = [tmp_path / "env/bin/braingrade", data / "scans", "out"]
-    run([*line, "participant", *BOTH_MODELS, "--participant-label", "OAS10019"])
+    run([*line, "participant", *ALL_MODELS, "--participant-label", "OAS10019"])
     run([*line, "group"])
     rows = table(anat(tmp_path / "out", "OAS10019", "predictions.tsv"))
     assert (len(rows), rows["probability"].between(0, 1).all()) == (2, True)

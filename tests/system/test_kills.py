@@ -5,7 +5,7 @@ import time
 import numpy as np
 import pytest
 
-from tests.helpers import BOTH_MODELS, contents, started
+from tests.helpers import ALL_MODELS, contents, started
 
 pytestmark = pytest.mark.system
 KILLS = 20
@@ -13,7 +13,7 @@ KILLS = 20
 
 def test_a_rerun_after_a_kill_at_any_moment_ends_like_an_undisturbed_run(data, tmp_path):
     labels = sorted(path.name for path in (data / "ixi").glob("sub-*"))[:2]
-    options = "participant", *BOTH_MODELS, "--participant-label", *labels
+    options = "participant", *ALL_MODELS, "--participant-label", *labels
     start = time.monotonic()
     assert started(data / "ixi", tmp_path / "whole", *options).wait() == 0
     duration, interrupted = time.monotonic() - start, 0

@@ -11,6 +11,7 @@ from braingrade.imaging.template import template_brain
 from braingrade.participant.page.answers import Answer
 from braingrade.reports import pictures, slices
 from braingrade.reports.pictures import Array, Picture
+from braingrade.reports.thumbnail import thumbnail
 from braingrade.reports.viewer import Layer, Viewer
 from braingrade.runtime.errors import DamagedOutputError
 from braingrade.segmentation.labels import LABELS
@@ -37,6 +38,9 @@ class ScanPictures:
     def close_ups(self) -> list[Picture]:
         shown = slices.medial_temporal(self._labels)
         return pictures.close_ups(self._anatomy, self._labels, shown)
+
+    def thumbnail(self) -> bytes:
+        return thumbnail(self._anatomy, self._labels if self.has_labels else None)
 
     @cached_property
     def viewer(self) -> Viewer:

@@ -36,7 +36,8 @@ def write_report(job: Job, *, again: bool = False) -> None:
     shown = [path for path in files.existing() if path.suffix in (".json", ".tsv")]
     shown = [path for path in shown if path.exists()]
     input_hash = hash_of(__version__, LAYOUT, scan.age, scan.sex, [*map(file_sha256, shown)])
-    if not again and is_intact(files.report):
+    pictured = is_intact(files.thumbnail) or not os.path.lexists(files.thumbnail)
+    if not again and pictured and is_intact(files.report):
         with files.report.open("rb") as page:
             if input_hash.encode() in page.read(HASH_WITHIN_BYTES):
                 return
@@ -46,4 +47,8 @@ def write_report(job: Job, *, again: bool = False) -> None:
     if procedure := content.procedure:
         path = job.out_dir / LOGS / f"CITATION_{procedure.name}.md"
         write_bytes(path, procedure.markdown().encode())
+    if content.pictures:
+        write_bytes(files.thumbnail, content.pictures.thumbnail())
+    else:
+        files.thumbnail.unlink(missing_ok=True)
     write_bytes(files.report, content.html(input_hash))

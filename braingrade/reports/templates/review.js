@@ -25,8 +25,8 @@ function drawPicture(row, scan) {
     image.remove();
     Object.assign(note, { textContent: text, hidden: false });
   };
-  if (!scan.picture) return lacking("No picture: there is no image that can be read.");
-  image.addEventListener("error", () => lacking("No picture: this page needs the folder review beside it."));
+  if (!scan.picture) return lacking("No picture: the scan has no image, or its page is older than thumbnails (see --reports-only).");
+  image.addEventListener("error", () => lacking("No picture: this page must stay within the output folder."));
   Object.assign(image, { alt: `Slices of ${scan.stem}`, src: scan.picture });
 }
 

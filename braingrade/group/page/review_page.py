@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -10,16 +9,15 @@ from urllib.parse import quote
 
 from braingrade.cohort.column_names import FILE, OTHER_NAMES
 from braingrade.cohort.scan import Scan
-from braingrade.derivatives.names import GROUP, REVIEW_PAGE, THUMBNAILS, ScanFiles, person_page
+from braingrade.derivatives.integrity import is_intact
+from braingrade.derivatives.names import GROUP, REVIEW_PAGE, ScanFiles, person_page
 from braingrade.derivatives.ratings import names_for, rating_rows
 from braingrade.derivatives.records import PreprocessingRecord, QualityRecord, VolumesRecord
-from braingrade.group.review.thumbnails import remove_others, thumbnail
 from braingrade.group.scan_tables import WORST_FIRST
 from braingrade.imaging.score import SCORE
 from braingrade.reports.pictures import uri_of
 from braingrade.reports.rendering import MAX_PAGE_BYTES, render
 from braingrade.runtime.files import hash_of, write_bytes
-from braingrade.runtime.tasks import available_cores
 
 
 @dataclass(frozen=True)
@@ -40,16 +38,14 @@ class Reviewed:
         return WORST_FIRST[self.qc.status], score, -len(self.qc.reasons), self.files.stem
 
 
-def write_review(out_dir: Path, threads: int | None) -> None:
+def write_review(out_dir: Path) -> None:
     scans = sorted(_reviewed(out_dir), key=lambda each: each.rank)
-    with ThreadPoolExecutor(threads or available_cores()) as pool:
-        thumbnails = list(pool.map(thumbnail, (each.files for each in scans)))
+    thumbnails = [path if is_intact(path := each.files.thumbnail) else None for each in scans]
     entries = [*map(_entry, scans, thumbnails)]
     review = {"scans": entries, "rows": rating_rows(out_dir), "sourceColumns": OTHER_NAMES[FILE]}
     review["id"] = hash_of(review["rows"], [each["key"] for each in entries])
     _embed(entries, thumbnails, MAX_PAGE_BYTES - len(render("review.html", review=review)))
     write_bytes(out_dir / GROUP / REVIEW_PAGE, render("review.html", review=review))
-    remove_others(out_dir, thumbnails)
 
 
 def _reviewed(out_dir: Path) -> Iterator[Reviewed]:
@@ -73,7 +69,7 @@ def _entry(each: Reviewed, picture: Path | None) -> dict[str, Any]:
         "score": each.score,
         "reasons": each.qc.reasons,
         "age": volumes and volumes.age,
-        "picture": picture and f"{THUMBNAILS}/{quote(picture.name)}",
+        "picture": picture and quote(f"../{picture.relative_to(each.files.root).as_posix()}"),
         "overTime": (each.files.root / GROUP / over_time).is_file() and quote(over_time),
     }
 
