@@ -68,13 +68,6 @@ def start(data: Path, work: Path, scratch: Path) -> Rows:
         yield "one participant", count, *timed(*line, *one)
 
 
-def group(data: Path, work: Path, scratch: Path) -> Rows:
-    participant(data / "ixi", work / "ixi", *BOTH_MODELS)
-    for count in (200, 2000):
-        folders = repeated(data, scratch, count, work / "ixi")
-        yield "group", count, *timed(BRAINGRADE, *folders, "group")
-
-
 def train(data: Path, work: Path, scratch: Path) -> Rows:
     for count in (20, 200):
         yield from _trainings(data, work, scratch, count, "quick", list(METHODS))
@@ -103,7 +96,7 @@ def python(data: Path, work: Path, scratch: Path) -> Rows:
         yield "process_scan in a loop", count, *timed(*line)
 
 
-CHECKS = {check.__name__: check for check in (batch, start, group, train, cohort, python)}
+CHECKS = {check.__name__: check for check in (batch, start, train, cohort, python)}
 
 if __name__ == "__main__":
     args = arguments(__doc__, checks={"choices": CHECKS, "nargs": "+", "default": list(CHECKS)})
