@@ -2,6 +2,7 @@
 
 import dataclasses
 import logging
+import operator
 import tempfile
 from pathlib import Path
 
@@ -36,7 +37,7 @@ class Result:
     verdict: Verdict
     hippocampi: float | None = None
     amygdalae: float | None = None
-    probability: float | None = None
+    probabilities: tuple[float, ...] = ()  # of the default models
 
 
 def process(path: Path, out: Path) -> Result:
@@ -46,7 +47,7 @@ def process(path: Path, out: Path) -> Result:
         return Result(outcome.verdict)
     volumes = table(out / scan.folder / f"{scan.stem}_{VOLUMES}", "index")["volume_mm3"]
     sums = (float(volumes[list(labels)].sum()) for labels in (HIPPOCAMPI, AMYGDALAE))
-    return Result(outcome.verdict, *sums, outcome.predictions[0]["probability"])
+    return Result(outcome.verdict, *sums, tuple(row["probability"] for row in outcome.predictions))
 
 
 def damaged_result(head: Head, kind: Kind, severity: int, stored: Path) -> Result:
@@ -63,12 +64,12 @@ def damaged_result(head: Head, kind: Kind, severity: int, stored: Path) -> Resul
 
 
 def changes(result: Result, clean: Result) -> dict[str, float]:
-    if result.probability is None:
+    if not result.probabilities:
         return {}
     return {
         "hippocampi": result.hippocampi / clean.hippocampi - 1,
         "amygdalae": result.amygdalae / clean.amygdalae - 1,
-        "probability": result.probability - clean.probability,
+        "probability": max(map(operator.sub, result.probabilities, clean.probabilities), key=abs),
     }
 
 

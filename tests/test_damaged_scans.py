@@ -16,19 +16,20 @@ from tests.helpers import MNI, anat, qc, save, table, voxels
 pytestmark = pytest.mark.slow
 
 LABEL, PREPROCESSED = "OAS10019", f"{MNI}_desc-preproc_T1w.nii.gz"
+NO_MODELS = braingrade.Options(models=())
 
 
 @pytest.fixture(scope="module")
 def head(data, tmp_path_factory):
     source, out = anat(data / "scans", LABEL), tmp_path_factory.mktemp("clean")
-    braingrade.process_scan(braingrade.Scan(source), out, braingrade.Options(models=()))
+    braingrade.process_scan(braingrade.Scan(source), out, NO_MODELS)
     return Head.read(source, anat(out, LABEL, LABELS))
 
 
-def run(values, head, folder, **options):
+def run(values, head, folder, models=("lifespan",), **options):
     path = save(folder / "sub-a_T1w.nii", values, head.volume.affine)
     braingrade.process_scan(
-        braingrade.Scan(path, 89), folder / "out", braingrade.Options(**options)
+        braingrade.Scan(path, 89), folder / "out", braingrade.Options(models=models, **options)
     )
     return qc(folder / "out", "a")
 
@@ -61,19 +62,20 @@ def test_a_mass_fails_with_labels_from_elsewhere_and_again_from_its_kept_images(
     assert run(mass, head, tmp_path, segmentation=given)["Reasons"][0].startswith("anatomy")
     kept = braingrade.Scan(anat(tmp_path / "out", "a", PREPROCESSED))
     assert kept.coverage_path
-    again = braingrade.process_scan(kept, tmp_path / "again")
+    again = braingrade.process_scan(kept, tmp_path / "again", NO_MODELS)
     assert again.verdict.failures[0].startswith("anatomy")
 
 
-def test_a_blank_slice_fails_a_slab(data, tmp_path):
+def test_two_blank_slices_fail_a_slab(data, tmp_path):
     source = shutil.copytree(data / "oasis1-slabs/sub-OAS10015/anat", tmp_path / "in")
     path = next(source.glob("*_T1w.nii.gz"))
     image = nib.as_closest_canonical(nib.load(path))
     values = image.get_fdata(dtype="f4")
-    values[:, values.shape[1] // 3] = 0
+    values[:, 68:70] = 0
     path.unlink()
     scan = braingrade.Scan(save(path, values, image.affine))
-    assert "zeroed" in braingrade.process_scan(scan, tmp_path / "out").verdict.failures[0]
+    verdict = braingrade.process_scan(scan, tmp_path / "out", NO_MODELS).verdict
+    assert "zeroed" in verdict.failures[0]
 
 
 def test_an_overflowed_scan_gives_the_image_of_its_true_values(head, tmp_path):

@@ -23,9 +23,9 @@ def test_a_warning_is_marked_and_a_measure_that_is_not_judged_is_left_out():
 
 
 def test_the_score_falls_from_100_to_0_for_a_failure():
-    worst_that_passes = score(MotionIndex=0.305, RelativeNoise=0.2, SmoothnessMm=10, Ringing=2)
+    worst_that_passes = score(MotionIndex=0.33, RelativeNoise=0.2, SmoothnessMm=10, Ringing=2)
     scores = [score(MotionIndex=index) for index in (0.1, 0.22, 0.26, 0.28)]
-    scores += [worst_that_passes, score(MotionIndex=0.33)]
+    scores += [worst_that_passes, score(MotionIndex=0.34)]
     assert scores == sorted(set(scores), reverse=True)
     assert (scores[0], scores[-1]) == (100, 0)
 

@@ -89,7 +89,7 @@ MOTION = Limit(
     "motion",
     "ripples cross the whole brain (index {:.3f})",
     "The slope of the flattest tissue over that of its edges, times Ringing.",
-    high=0.305,
+    high=0.33,
     warn_high=0.27,
 )
 RINGING = Limit(
