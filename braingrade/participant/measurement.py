@@ -20,7 +20,7 @@ from braingrade.segmentation.volumes import cavity_volume, shown_whole
 
 # The affine registration brings whole heads to this ICV, to within 1%. So its scale gives the
 # ICV of a stripped brain.
-TEMPLATE_CAVITY_MM3 = 2.047e6
+TEMPLATE_CAVITY_MM3 = 2.024e6
 
 
 @dataclass(frozen=True)
