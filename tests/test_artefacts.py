@@ -67,6 +67,13 @@ def test_saturation_is_the_share_that_was_clipped(brain, atlas):
     assert measure_values(brain, points)["SaturatedShare"] < 0.005
 
 
+def test_a_plateau_below_the_brightest_voxels_is_no_saturation(brain, atlas):
+    points, plateau = atlas.points[atlas.core], brain.data[atlas.core].quantile(0.8)
+    levelled = brain.data.clamp(max=plateau)
+    levelled[:2] = 2 * plateau
+    assert measure_values(brain.with_data(levelled), points)["SaturatedShare"] == 0
+
+
 def test_few_grey_levels_are_no_saturation(brain, atlas):
     points, coarse = atlas.points[atlas.core], (brain.data / 34).round()
     assert (coarse[atlas.core] == coarse[atlas.core].quantile(0.999)).float().mean() > 0.03

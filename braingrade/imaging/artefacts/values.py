@@ -3,7 +3,7 @@
 import torch
 
 from braingrade.imaging.artefacts.probes import Probes
-from braingrade.imaging.geometry import Volume
+from braingrade.imaging.geometry import Volume, every
 from braingrade.imaging.limits import SATURATION, WRAPPED
 from braingrade.runtime.devices import quantiles
 
@@ -19,8 +19,11 @@ def measure_values(source: Volume, brain_points: torch.Tensor) -> dict[str, floa
     low, high = quantiles(values, 0, 0.999)
     # Zeros are the edge of a mask, which has its own measure.
     jumps = ((beside - values).abs() > MIN_JUMP * (high - low)) & (values != 0) & (beside != 0)
+    # A plateau with brighter voxels elsewhere is no clipping: FreeSurfer's white matter is one.
+    [top] = quantiles(every(source.data, 3), 0.9999)
+    ceiling = max(top, high) - CEILING_TOLERANCE * (high - low)
     return {
-        SATURATION.measure: _clipped_share(values, high - CEILING_TOLERANCE * (high - low)),
+        SATURATION.measure: _clipped_share(values, ceiling),
         WRAPPED.measure: float(jumps.float().mean(1).max()),
     }
 
