@@ -1,4 +1,4 @@
-"""Rebuild the bundled segmenter: about an hour on one core with bfloat16."""
+"""Train the bundled segmenter further: about an hour on one core with bfloat16."""
 
 from pathlib import Path
 

@@ -6,11 +6,11 @@ from scipy.special import stdtrit
 
 # From the card of the bundled segmenter: the mean absolute difference of left plus right, in %.
 RESCAN_PERCENT = {
-    "hippocampus": 1.3,
-    "amygdala": 1.4,
-    "entorhinal cortex": 0.9,
-    "temporal horn": 2.2,
-    "lateral ventricle": 2.8,
+    "hippocampus": 1.2,
+    "amygdala": 1.5,
+    "entorhinal cortex": 2.9,
+    "temporal horn": 3.5,
+    "lateral ventricle": 3.2,
 }
 RESCANS = 3
 
