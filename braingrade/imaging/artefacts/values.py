@@ -27,6 +27,7 @@ def measure_values(source: Volume, brain_points: torch.Tensor) -> dict[str, floa
 
 def _clipped_share(values: torch.Tensor, ceiling: float) -> float:
     """With few grey levels the highest is common too, but less so than the one below it."""
-    clipped = values >= ceiling
-    below = values == values.masked_fill(clipped, -torch.inf).max()
-    return max(float(clipped.float().mean() - below.float().mean()), 0.0)
+    clipped = int((values >= ceiling).sum())
+    level_below = values.kthvalue(max(len(values) - 3 * clipped // 2, 1)).values
+    below = int(((values == level_below) & (values < ceiling)).sum())
+    return max(clipped - below, 0) / len(values)
