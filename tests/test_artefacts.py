@@ -96,7 +96,7 @@ def test_a_cut_has_the_area_of_the_brain_in_its_plane(brain, atlas):
     image = brain.data * ~zeros
     face = brain.data[:, 87]
     assert cut_surface_cm2(zeros, image, EVERYWHERE) == pytest.approx(
-        0.04 * int((face > 120).sum()), rel=0.05
+        0.04 * int((face[atlas.core[:, 87]] > 120).sum()), rel=0.05
     )
     assert cut_surface_cm2(zeros, image, ~zeros.roll(-2, 1)) == 0
     white = 0.04 * int((face > 215).sum())

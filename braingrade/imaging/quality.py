@@ -68,8 +68,9 @@ def _judge_in_order(measures: dict[str, float], declared_coverage: bool) -> Verd
         gaps = (limits.SLICES.measure, limits.COVERAGE.measure)
         measures = {name: value for name, value in measures.items() if name not in gaps}
     steps = [
+        [limits.NOISE],
         [limits.SLICES, *limits.VALUE_LIMITS],
-        [limits.NOISE, *limits.CONTRAST_LIMITS, *limits.ZEROING_LIMITS],
+        [*limits.CONTRAST_LIMITS, *limits.ZEROING_LIMITS],
         limits.CLARITY_LIMITS,
         [limits.CORRELATION],
     ]

@@ -58,7 +58,10 @@ def _bared_by_stripping(points: torch.Tensor) -> torch.Tensor:
 
 
 def cut_surface_cm2(zeros: torch.Tensor, image: torch.Tensor, seen: torch.Tensor) -> float:
-    """In a whole head, fluid and bone lie between the brain and any block of zeros."""
+    """In a whole head, fluid and bone lie between the brain and any block of zeros.
+
+    The template's outer 4 mm do not count: there, a close defacing borders on fat and marrow.
+    """
     blocks = dilate(erode(zeros, 1), 1)
-    cut = dilate(blocks, 1) & (image > GREY_FROM) & seen & regions(image.device).brain
+    cut = dilate(blocks, 1) & (image > GREY_FROM) & seen & regions(image.device).core
     return int(cut.sum()) * HALF_GRID.spacing[0] ** 2 / 100
