@@ -51,7 +51,7 @@ CUT_SURFACE = Limit(
     "CutSurfaceCm2",
     "coverage",
     "part of the brain is zeroed, as by defacing: the cut measures {:.0f} cm²",
-    "In a whole head, the area over which the brain, less its outer 4 mm, borders on a block of zeros.",
+    "The area over which a whole head's brain, less its outer 4 mm, borders on a block of zeros.",
     high=8,
     warn_high=4,
 )
