@@ -6,7 +6,7 @@ from pathlib import Path
 import nibabel as nib
 import numpy as np
 import torch
-from scipy import fft, ndimage
+from scipy import fft, ndimage, optimize
 
 from benchmarks.common import anat, new_dataset, people
 from braingrade.imaging.filters import gaussian
@@ -21,7 +21,7 @@ MARGIN_MM = 24  # around the structure; the warp has faded by then
 
 
 def shrunken(scan: Preprocessed, structure: torch.Tensor, loss: float) -> Preprocessed:
-    """The structure loses this share of each coronal section, so that a slab stays a slab.
+    """The structure loses this share, all within coronal sections, so that a slab stays a slab.
 
     The warp solves Poisson's equation: all other tissue moves, but keeps its volume.
     """
@@ -30,8 +30,14 @@ def shrunken(scan: Preprocessed, structure: torch.Tensor, loss: float) -> Prepro
     x, z = (2 * np.cos(np.arange(1, n + 1) * np.pi / (n + 1)) - 2 for n in mask.shape[::2])
     spectrum = fft.dstn(mask, 1, axes=in_plane) / (x[:, None, None] + z)
     potential = fft.idstn(spectrum, 1, axes=in_plane)
-    source = np.indices(mask.shape).astype(float)
-    source[::2] += 2 * ((1 - loss) ** -0.5 - 1) * np.stack(np.gradient(potential, axis=in_plane))
+    still, flow = np.indices(mask.shape), np.zeros((3, *mask.shape))
+    flow[::2] = np.gradient(potential, axis=in_plane)
+
+    def lost(gain: float) -> float:
+        return 1 - ndimage.map_coordinates(mask, still + gain * flow, order=1).sum() / mask.sum()
+
+    # A structure this thin loses a sixth less than the equation says, so the gain is searched for.
+    source = still + flow * optimize.brentq(lambda gain: lost(gain) - loss, 0, 3 * loss, xtol=1e-4)
     values, seen = (
         torch.from_numpy(ndimage.map_coordinates(each[box].float().numpy(), source, order=1))
         for each in (scan.image, scan.coverage)
