@@ -67,6 +67,19 @@ def test_saturation_is_the_share_that_was_clipped(brain, atlas):
     assert measure_values(brain, points)["SaturatedShare"] < 0.005
 
 
+def test_a_plateau_below_the_brightest_voxels_is_no_saturation(brain, atlas):
+    points, plateau = atlas.points[atlas.core], brain.data[atlas.core].quantile(0.8)
+    levelled = brain.data.clamp(max=plateau)
+    levelled[:2] = 2 * plateau
+    assert measure_values(brain.with_data(levelled), points)["SaturatedShare"] == 0
+
+
+def test_few_grey_levels_are_no_saturation(brain, atlas):
+    points, coarse = atlas.points[atlas.core], (brain.data / 34).round()
+    assert (coarse[atlas.core] == coarse[atlas.core].quantile(0.999)).float().mean() > 0.03
+    assert measure_values(brain.with_data(coarse), points)["SaturatedShare"] == 0
+
+
 def test_values_that_start_again_from_zero_are_found(brain, atlas):
     points = atlas.points[atlas.core]
     assert measure_values(brain, points)["WrappedShare"] < WRAPPED.high / 5
@@ -90,7 +103,7 @@ def test_a_cut_has_the_area_of_the_brain_in_its_plane(brain, atlas):
     image = brain.data * ~zeros
     face = brain.data[:, 87]
     assert cut_surface_cm2(zeros, image, EVERYWHERE) == pytest.approx(
-        0.04 * int((face > 120).sum()), rel=0.05
+        0.04 * int((face[atlas.core[:, 87]] > 120).sum()), rel=0.05
     )
     assert cut_surface_cm2(zeros, image, ~zeros.roll(-2, 1)) == 0
     white = 0.04 * int((face > 215).sum())

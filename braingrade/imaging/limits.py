@@ -28,7 +28,7 @@ SATURATION = Limit(
     "SaturatedShare",
     "saturation",
     "{:.0%} of the brain is clipped at the highest value",
-    "The share of the brain that has its highest intensity.",
+    "The share of the brain that has its highest intensity, less that with the next lower.",
     high=0.03,
     warn_high=0.015,
 )
@@ -44,16 +44,16 @@ ZEROED_WHITE = Limit(
     "coverage",
     "part of the brain is zeroed: {:.0f} cm² of white matter ends in zeros",
     "The area over which white matter borders on zeros.",
-    high=4,
-    warn_high=2,
+    high=6,
+    warn_high=3.5,
 )
 CUT_SURFACE = Limit(
     "CutSurfaceCm2",
     "coverage",
     "part of the brain is zeroed, as by defacing: the cut measures {:.0f} cm²",
-    "In a whole head, the area over which the brain borders on a block of zeros.",
-    high=15,
-    warn_high=5,
+    "The area over which a whole head's brain, less its outer 4 mm, borders on a block of zeros.",
+    high=8,
+    warn_high=4,
 )
 COVERAGE = Limit(
     "MissingBrain",
@@ -89,7 +89,7 @@ MOTION = Limit(
     "motion",
     "ripples cross the whole brain (index {:.3f})",
     "The slope of the flattest tissue over that of its edges, times Ringing.",
-    high=0.305,
+    high=0.33,
     warn_high=0.27,
 )
 RINGING = Limit(

@@ -53,7 +53,7 @@ MASS = Limit(
     "anatomy",
     "one side has a solid dark region (index {:.2f}), as of a tumour or other lesion" + BEYOND,
     "The largest local excess of tissue as dark as grey matter over the other hemisphere, 0 to 1.",
-    high=0.52,
+    high=0.53,
     warn_high=0.45,
 )
 SOLID_MASS = Limit(
@@ -89,7 +89,7 @@ ENHANCEMENT = Limit(
     "enhancement",
     "{:.1f} ml of vessels or membranes is brighter than white matter; was contrast agent given?",
     "Bright specks inside the upper skull, away from white matter.",
-    warn_high=0.5,
+    warn_high=0.6,
 )
 UNCERTAINTY = Limit(
     "UncertainShare",
