@@ -104,7 +104,7 @@ def pipeline(inputs: dict[str, Any], device: torch.device) -> tuple[dict[str, An
             return model.assess(vars(coarse_input(scan.image, labels, seen.to(device))), 74)
 
         assessment = clocked(name, assess, device)[0]
-        assert scan.image.device == labels.device == assessment.working_map().device
+        assert scan.image.device == labels.device == assessment.working_map(labels).device
         found[f"{name} probability"] = torch.tensor([*assessment.log_odds.values()]).sigmoid()
         if assessment.structure_grades is not None:
             found[f"{name} grades"] = assessment.structure_grades[model.nodes.cpu()]

@@ -112,7 +112,7 @@ def out_of_fold_grades(study: Study, row: int, model: Model) -> pd.Series:
 
 def _table_grades(model: Model, prepared: Tensors, labels: torch.Tensor) -> pd.Series:
     """The covered structures' means of the 1 mm map, as in a scan's table."""
-    means = structure_means(model.assess(prepared, None).working_map(), labels)
+    means = structure_means(model.assess(prepared, None).working_map(labels), labels)
     return pd.Series(means.numpy(), NAMES.values())[model.nodes.numpy()]
 
 

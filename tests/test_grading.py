@@ -185,6 +185,14 @@ def test_a_local_grade_comes_from_its_own_tissue_nearby_and_from_nothing_else():
     assert change[scan.labels == 47].abs().mean() > 0.1
 
 
+def test_a_thin_structure_keeps_its_own_tissues_grade_at_1_mm():
+    local = SharedEnsemble(GradingSettings(), torch.ones(WORKING_GRID.shape, dtype=torch.bool))
+    maps = torch.tensor([0.1, 0.2, 1.0, 0.4, -1.0]).view(5, 1, 1, 1).expand(-1, 46, 55, 46)
+    labels = torch.full(WORKING_GRID.shape, 44, dtype=torch.uint8)
+    labels[61] = 48  # a sheet of hippocampus in white matter, between the points of the 2 mm grid
+    assert local.as_one_map(maps, labels)[60:63, 100, 70].tolist() == [-1, 1, -1]
+
+
 def people(count, seed, where):
     generator, is_patient = torch.manual_seed(seed), np.arange(count) % 2 == 1
     grades = 0.2 * torch.randn(count, 133, generator=generator)

@@ -34,7 +34,8 @@ class Settings(Protocol):
 @dataclass(frozen=True)
 class Assessment:
     log_odds: dict[str, float]  # at a prevalence of 50%, from each applicable classifier
-    working_map: Callable[[], torch.Tensor] | None  # made only when it is wanted
+    # Draws the map when it is wanted, given the labels on the working grid.
+    working_map: Callable[[torch.Tensor], torch.Tensor] | None
     structure_grades: torch.Tensor | None = None  # (133,)
     cell_contributions: torch.Tensor | None = None  # (cells,)
     structure_contributions: torch.Tensor | None = None  # (133,) what each adds to the log-odds

@@ -2,11 +2,11 @@
 
 import dataclasses
 from collections.abc import Mapping, Sequence
+from typing import cast
 
 import torch
 from torch import nn
 
-from braingrade.imaging.resampling import double
 from braingrade.methods.grading.graph_classifier.classifier import Classifier
 from braingrade.methods.grading.graph_classifier.graph import Measures
 from braingrade.methods.grading.settings import GradingSettings
@@ -32,20 +32,10 @@ def classifier_settings(settings: GradingSettings) -> dict[str, GradingSettings]
     return variants
 
 
-def mean_map(ensembles: Sequence[Ensemble], scan: CoarseInput) -> torch.Tensor:
-    fused = torch.stack([ensemble.fused(scan) for ensemble in ensembles]).mean(0)
-    return ensembles[0].as_one_map(fused, scan)
-
-
 def measure(grades: torch.Tensor, scan: CoarseInput, age: float | None) -> Measures:
     """One scan's classifier input, from its grading map at 2 mm."""
     ages = torch.tensor([torch.nan if age is None else age], dtype=torch.float32)
     return Measures(structure_means(grades, scan.labels)[None], scan.volumes[None], ages)
-
-
-def _drawn(grades: torch.Tensor) -> torch.Tensor:
-    """At 1 mm, in steps of 1/256, which makes its files a third the size."""
-    return double(grades * 256).round_().div_(256)
 
 
 class GradingModel(nn.Module):
@@ -90,11 +80,17 @@ class GradingModel(nn.Module):
 
     def assess(self, prepared: Tensors, age: float | None) -> Assessment:
         scan = CoarseInput(**prepared)
-        grades = mean_map(list(self.ensembles), scan)  # type: ignore[arg-type]
-        measures = measure(grades, scan, age)
+        ensembles = cast(list[Ensemble], list(self.ensembles))
+        maps = torch.stack([ensemble.fused(scan) for ensemble in ensembles]).mean(0)
+        measures = measure(ensembles[0].as_one_map(maps, scan.labels), scan, age)
         log_odds = {
             name: float(classifier(measures))
             for name, classifier in self.classifiers.items()
             if name == WITHOUT_AGE or age is not None
         }
-        return Assessment(log_odds, lambda: _drawn(grades), measures.grades[0])
+
+        def draw(labels: torch.Tensor) -> torch.Tensor:
+            """In steps of 1/256, which makes its files a third the size."""
+            return ensembles[0].as_one_map(maps * 256, labels).round_().div_(256)
+
+        return Assessment(log_odds, draw, measures.grades[0])

@@ -56,7 +56,7 @@ class PatchNetModel(nn.Module):
         contributions = log_odds[0] - log_odds[1:]
         return Assessment(
             {WITHOUT_AGE: float(log_odds[0])},
-            lambda: self.viewer.cells.paint(self.chosen.cpu(), contributions).to(view.device),
+            lambda _: self.viewer.cells.paint(self.chosen.cpu(), contributions).to(view.device),
             cell_contributions=contributions,
         )
 

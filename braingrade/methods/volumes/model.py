@@ -48,13 +48,11 @@ class VolumesModel:
         return features(z) @ self.weights + self.intercept
 
     def assess(self, prepared: Tensors, age: float | None) -> Assessment:
-        """``prepared`` holds ``z``, and for the map the ``labels``."""
         z = prepared["z"].cpu().numpy()
         grades = torch.from_numpy(np.tanh(atrophy(z) / GRADE_SD)).float()
         missing = np.abs(self.weights) * np.isnan(z)
 
-        def paint() -> torch.Tensor:
-            labels = prepared["labels"]
+        def paint(labels: torch.Tensor) -> torch.Tensor:
             by_label = grades.new_full((256,), torch.nan)
             by_label[list(LABELS)] = grades
             return (

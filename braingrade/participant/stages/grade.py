@@ -128,9 +128,9 @@ def _answer(job: Job, bundle: Bundle, name: str, cavity: Cavity, prevalence: flo
     prediction = Prediction(
         model=name, model_sha256=bundle.sha256, in_training="true" if seen else "unknown", notes=[]
     )
-    assessment = _assess(job, bundle, scan, labels)
+    assessment = _assess(job, bundle, scan)
     prediction, log_odds = _with_probability(prediction, job, manifest, assessment, prevalence)
-    drawn = assessment.working_map() if assessment.working_map else scan.image * torch.nan
+    drawn = assessment.working_map(labels) if assessment.working_map else scan.image * torch.nan
     grades = cavity.values(drawn).where(cavity.values(coverage), torch.nan)
     if METHODS[manifest.method].table == "cells":
         table = pd.DataFrame(cast(CellModel, model).describe_cells())
@@ -146,7 +146,7 @@ def _answer(job: Job, bundle: Bundle, name: str, cavity: Cavity, prevalence: flo
     return _Answer(prediction, log_odds, grades, assessment.usual_log_odds)
 
 
-def _assess(job: Job, bundle: Bundle, scan: Preprocessed, labels: torch.Tensor) -> Assessment:
+def _assess(job: Job, bundle: Bundle, scan: Preprocessed) -> Assessment:
     model, coverage = load_model(bundle, scan.image.device)
     if (kind := bundle_settings(bundle).input_kind) == Z_SCORES:
         norms = load_norms(NormsChoice(job.scan.sex, job.options.norms).path_for(bundle))
@@ -154,7 +154,7 @@ def _assess(job: Job, bundle: Bundle, scan: Preprocessed, labels: torch.Tensor) 
         if objection := measured.why_no_z(job.scan, norms):
             return Assessment({}, None, objection=objection)
         z = torch.from_numpy(measured.z_scores(job.scan, norms)[0])
-        return model.assess({"z": z, "labels": labels}, job.scan.age)
+        return model.assess({"z": z}, job.scan.age)
     if (missing := missing_share(scan.coverage, coverage)) > MAX_MISSING_SHARE:
         objection = f"the scan lacks {missing:.0%} of the brain that this model needs"
         return Assessment({}, None, objection=objection)

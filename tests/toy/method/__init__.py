@@ -28,7 +28,7 @@ class ToyModel:
         """The log-odds are -1 at the controls' mean, and 1 at the patients'."""
         share = (volume_of(prepared, self.settings) - self.control) / (self.patient - self.control)
         log_odds = 2 * share - 1
-        return Assessment({WITHOUT_AGE: log_odds}, lambda: self.coverage * (log_odds / 2))
+        return Assessment({WITHOUT_AGE: log_odds}, lambda _: self.coverage * (log_odds / 2))
 
 
 METHOD = Method(

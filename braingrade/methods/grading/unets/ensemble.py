@@ -7,6 +7,7 @@ from torch import nn
 
 from braingrade.cohort.splits import Classes, People
 from braingrade.imaging.geometry import every
+from braingrade.imaging.resampling import double
 from braingrade.methods.grading.settings import GradingSettings
 from braingrade.methods.grading.unets.patches import PatchGrid
 from braingrade.methods.inputs.coarse import CoarseInput
@@ -30,8 +31,10 @@ class Ensemble(nn.Module, ABC):
     def grade_patches(self, scan: CoarseInput) -> torch.Tensor:
         """Grades ``(L, ..., x, y, z)`` from -1 to 1."""
 
-    def as_one_map(self, maps: torch.Tensor, scan: CoarseInput) -> torch.Tensor:
-        """From the result of :meth:`fused` to a map at 2 mm."""
+    def as_one_map(self, maps: torch.Tensor, labels: torch.Tensor) -> torch.Tensor:
+        """From the result of :meth:`fused` to a map on the labels' grid, of 2 or 1 mm."""
+        while len(maps) < len(labels):
+            maps = double(maps)
         return maps
 
     @torch.no_grad()
@@ -41,7 +44,7 @@ class Ensemble(nn.Module, ABC):
         return self.grid.fuse(self.grade_patches(scan), self.locations, weights)
 
     def grade(self, scan: CoarseInput) -> torch.Tensor:
-        return self.as_one_map(self.fused(scan), scan)
+        return self.as_one_map(self.fused(scan), scan.labels)
 
 
 def mean_inside(patches: torch.Tensor, cavity: torch.Tensor) -> torch.Tensor:

@@ -8,7 +8,6 @@ from torch import nn
 
 from braingrade.imaging.filters import halve
 from braingrade.imaging.geometry import WORKING_GRID, Box, bounding_box, grid_points
-from braingrade.imaging.resampling import double
 from braingrade.imaging.template import template
 from braingrade.methods.grading.settings import GradingSettings
 from braingrade.methods.grading.unets.bodies import BODIES, Body
@@ -67,15 +66,17 @@ class SharedEnsemble(Ensemble):
         grades = (patches * heads[:, None, :-1, None]).sum(2).add_(heads[:, -1, None, None])
         return grades.tanh_().unflatten(-1, self.grid.patch_shape)
 
-    def as_one_map(self, maps: torch.Tensor, scan: CoarseInput) -> torch.Tensor:
-        """Each voxel takes the grade of its own tissue, so that grades follow the anatomy."""
-        labels = scan.labels.to(maps.device)
-        own = self.map_of_label.index_select(0, labels.flatten().int()).view(labels.shape)
-        # Past the coverage, the nearest tissue goes on, so that interpolation keeps its grade.
-        nearest = self.shares(scan.maps.to(maps.device)).max(0).indices.byte()
-        for axis, size in enumerate(labels.shape):
-            nearest = nearest.repeat_interleave(2, axis).narrow(axis, 0, size)
-        return double(maps).gather(0, own.where(labels > 0, nearest)[None].long())[0]
+    def as_one_map(self, maps: torch.Tensor, labels: torch.Tensor) -> torch.Tensor:
+        """Each voxel takes the grade of its own tissue.
+
+        The tissues are joined after interpolation, or a thin one would take on its neighbours'.
+        """
+        own = self.map_of_label.index_select(0, labels.to(maps.device).flatten().int())
+        joined = super().as_one_map(maps[0], labels)
+        for number, grades in enumerate(maps[1:], 1):
+            here = own.view(labels.shape) == number
+            torch.where(here, super().as_one_map(grades, labels), joined, out=joined)
+        return joined
 
 
 def _map_of_label(body: Body) -> torch.Tensor:
