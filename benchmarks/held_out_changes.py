@@ -29,7 +29,6 @@ from braingrade.training.study import Study
 from recipes.arguments import folders
 
 LOSS, FAR_MM = 0.15, 30
-PLANTED_IN_EACH_CLASS = 20
 Change = Callable[[Volume, torch.Tensor], torch.Tensor]  # from a slab and its coverage
 
 
@@ -94,11 +93,10 @@ def locality(rises: Sequence[pd.DataFrame]) -> pd.Series:
     }).round(3)  # fmt: skip
 
 
-def planted_locality(study: Study, models: dict[int, Model], each_class: int) -> pd.DataFrame:
-    """In the first controls and the first patients."""
+def planted_locality(study: Study, models: dict[int, Model]) -> pd.DataFrame:
     classes = {"controls": ~study.sample.is_patient, "patients": study.sample.is_patient}
     rises = {
-        name: [planted_rises(study, row, models[row]) for row in np.flatnonzero(own)[:each_class]]
+        name: [planted_rises(study, row, models[row]) for row in np.flatnonzero(own)]
         for name, own in classes.items()
     }
     rises["all"] = rises["controls"] + rises["patients"]
@@ -143,5 +141,5 @@ if __name__ == "__main__":
     folds = {name: cross_validation(data, work, name).folds for name in MODELS}
     models = {name: held_out_models(own) for name, own in folds.items()}
     study = folds[DEFAULT_MODEL][0].study
-    print(planted_locality(study, models[DEFAULT_MODEL], PLANTED_IN_EACH_CLASS))
+    print(planted_locality(study, models[DEFAULT_MODEL]))
     print(probability_changes(study, models, np.flatnonzero(study.sample.is_patient)).to_string())

@@ -95,7 +95,7 @@ def compare(cohort: str, args: argparse.Namespace, workers: Workers) -> str:
         fit(folds, workers)
         log_odds[variant] = pooled(folds, [load_tensors(fold.tested)[MODEL] for fold in folds])
     for name, values in baseline_log_odds(study, splits).items():
-        log_odds[name.capitalize(), ""] = values.numpy()
+        log_odds[name[0].upper() + name[1:], ""] = values.numpy()
     return markdown({name: expit(values) for name, values in log_odds.items()}, study)
 
 

@@ -1,4 +1,4 @@
-"""Rebuild the bundled oasis1grading from the OASIS-1 slabs: about ten minutes on two cores."""
+"""Rebuild the bundled oasis1grading from the OASIS-1 slabs: about 15 core-minutes."""
 
 from recipes.arguments import folders
 from recipes.oasis1 import ship, train

@@ -1,4 +1,4 @@
-"""Rebuild the bundled oasis1patchnet from the OASIS-1 slabs: about five minutes on two cores."""
+"""Rebuild the bundled oasis1patchnet from the OASIS-1 slabs: 9 core-minutes after oasis1grading."""
 
 from recipes.arguments import folders
 from recipes.oasis1 import ship, train

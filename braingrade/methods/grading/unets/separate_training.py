@@ -109,9 +109,9 @@ def _example(
     image, cavity = scan.image[moved], scan.labels[moved] > 0
     # At the edge of the grid, the shifted patch is filled up with background.
     offsets = (max(-at, 0) for at in starts)
-    where = [slice(at, at + size) for at, size in zip(offsets, image.shape, strict=True)]
+    x, y, z = (slice(at, at + size) for at, size in zip(offsets, image.shape, strict=True))
     pair = torch.zeros(2, *sizes)
-    pair[0, *where], pair[1, *where] = image, sign * cavity.float()
+    pair[0, x, y, z], pair[1, x, y, z] = image, sign * cavity.float()
     return pair
 
 
