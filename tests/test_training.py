@@ -113,7 +113,9 @@ def test_out_of_fold_derivatives_match_the_evaluation(home):
             ]
         )
     difference = sum(grades[1::2]) / 12 - sum(grades[::2]) / 12
-    assert difference["Left Hippocampus"] > 1
+    # The simulation doubles the left temporal horn, and takes only a little of its hippocampus.
+    assert difference["Left Inf Lat Vent"] > 1
+    assert difference["Left Hippocampus"] > difference["Right Hippocampus"] + 0.2
     assert validator_errors(home / "out") == []
 
 
