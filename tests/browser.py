@@ -42,7 +42,7 @@ def opened(path, script=None):
 
 
 def _is_allowed(request):
-    return request.is_navigation_request() or re.match(r"file:.*/group/review/", request.url)
+    return request.is_navigation_request() or re.match(r"file:.*_thumbnail\.jpg$", request.url)
 
 
 def sheets(page):

@@ -43,7 +43,7 @@ def test_prevalences_and_norms_are_not_mixed(source, out, copy, tmp_path, capsys
     )
     z = found["structures"]["volume_z"]
     assert z["sub-left"].isna().all()
-    np.testing.assert_array_equal(z["sub-reordered"], z_scores(out, "reordered"))
+    np.testing.assert_array_equal(z["sub-reordered"], np.tile(z_scores(out, "reordered"), 2))
     assert "z-scores from other norms" in capsys.readouterr().err
 
 
@@ -52,8 +52,9 @@ def test_versions_are_not_mixed(source, copy, monkeypatch):
     again(source, copy)
     found = group(source, copy)
     assert found["predictions"].dropna(subset="probability")["version"].nunique() == 1
-    assert found["structures"].loc["sub-left", ["volume_mm3", "grade"]].isna().all(axis=None)
-    assert set(found["structures"].loc["sub-left", "model_version"]) == {"9.9.9"}
+    renewed = found["structures"].query("model == @GRADING").loc["sub-left"]
+    assert renewed[["volume_mm3", "grade"]].isna().all(axis=None)
+    assert set(renewed["model_version"]) == {"9.9.9"}
     assert len(list(copy.glob(f"group/*desc-{GRADING}v*_statmap.nii.gz"))) == 2
 
 

@@ -22,6 +22,7 @@ def slab():
 @pytest.mark.parametrize("change", other_scanners.CHANGES, ids=lambda change: change.__name__)
 def test_a_copy_differs_but_keeps_its_anatomy_its_scale_and_its_faces(slab, change, monkeypatch):
     monkeypatch.setattr(other_scanners, "CHANGES", {change: 1.0})
+    monkeypatch.setattr(other_scanners, "MAX_LOG_GAMMA", 0.0)  # it would hide a change of nothing
     copy = other_scanners.on_another_scanner(slab, np.random.default_rng(0)).image
     white = (template("wm") > 0.9) & slab.coverage
     assert 0.5 < (copy - slab.image)[slab.coverage].abs().mean() < 15

@@ -46,7 +46,7 @@ def test_the_summary_is_the_first_screen_and_its_numbers_are_the_tables(out):
         shown = page.locator(".probability").all_inner_texts()
         np.testing.assert_allclose([*map(value, shown)], expected["probability"], atol=0.01)
         assert "Alzheimer's disease" in page.inner_text("#findings")
-        assert len(re.findall(r"\d+% of [a-z ]+ were wrong", page.inner_text("#answers"))) == 2
+        assert len(re.findall(r"\d+% of [a-z ]+ were wrong", page.inner_text("#answers"))) == 3
         assert "AUC" not in page.inner_text("#summary")
         rows = cells(page, "#key-volumes tbody tr")
         for row, labels in zip(
