@@ -19,6 +19,7 @@ def become_owner(out_dir: Path, bids_dir: Path) -> None:
         os.setgroups([source.st_gid] if source.st_gid else [])
         os.setgid(output.st_gid)
         os.setuid(output.st_uid)
+        os.environ["HOME"] = "/nonexistent"  # libraries look for settings there, and root's is shut
 
 
 def _nearest(path: Path) -> Path:
