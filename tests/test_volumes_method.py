@@ -13,8 +13,10 @@ from braingrade.cohort.sample import Sample
 from braingrade.methods.volumes.fitting import fit_volumes
 from braingrade.methods.volumes.model import VolumesModel
 from braingrade.methods.volumes.settings import VolumesSettings
+from braingrade.runtime.errors import SettingsError
 from braingrade.segmentation.labels import LABELS
 from braingrade.simulation import SimulatedPerson, simulate_head
+from braingrade.training.z_scores import training_norms
 from tests.helpers import MNI, anat, command, dataset, save, table, voxels
 from tests.reruns import VOLUMES, own_norms, predictions
 
@@ -98,6 +100,19 @@ def test_lifespan_follows_the_runs_norms_and_sex(bids, copy, tmp_path):
     command("braingrade", bids, copy, "participant", *only, "--sex", "M")
     outdated = predictions(copy)["outdated"]
     assert (outdated["lifespan"], pd.isna(outdated["oasis1grading"])) == ("made for sex F", True)
+
+
+def test_lifespan_uses_the_bundled_norms_in_place_of_another_segmenters(bids, out, copy, tmp_path):
+    lifespan(bids, copy, "--norms", own_norms(tmp_path / "norms.json", segmenter="0" * 64))
+    assert predictions(copy)["probability"].equals(predictions(out)["probability"])
+    assert "bundled norms instead" in (copy / "sub-left.html").read_text()
+
+
+def test_training_takes_shifted_norms_and_refuses_those_fitted_from_nothing(tmp_path):
+    shifted = own_norms(tmp_path / "shifted.json")
+    assert training_norms(shifted) == shifted
+    with pytest.raises(SettingsError, match="--shift-norms"):
+        training_norms(own_norms(tmp_path / "fitted.json", spread_trend=[]))
 
 
 def test_lifespan_needs_an_age(bids, copy):

@@ -70,7 +70,7 @@ def norms_warning(options: Options) -> str | None:
         return None
     return (
         f"{options.norms} was fitted to another segmenter's volumes, so it is not applied and "
-        f"volume_z is n/a. To use such norms again, {REFIT}."
+        f"volume_z is n/a. Models that read z-scores use the bundled norms. To use yours, {REFIT}."
     )
 
 

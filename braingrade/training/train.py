@@ -13,7 +13,6 @@ from braingrade.cohort.classes import LabelledScan, sample_of
 from braingrade.methods.bundles import Bundle, open_bundle
 from braingrade.methods.protocol import Z_SCORES
 from braingrade.participant.job import Options
-from braingrade.participant.model_norms import NormsChoice
 from braingrade.runtime.files import checksum_of, hash_of
 from braingrade.runtime.tasks import Task, Workers
 from braingrade.training import checks
@@ -32,6 +31,7 @@ from braingrade.training.runners import (
     work_folder,
 )
 from braingrade.training.study import PREPARED, SCANS_PER_TASK
+from braingrade.training.z_scores import training_norms
 
 logger = logging.getLogger(__name__)
 
@@ -48,8 +48,9 @@ class Request:
     @property
     def norms(self) -> Path | None:
         """Those that the model is trained with, if it reads z-scores."""
-        reads_z = self.config.settings.input_kind == Z_SCORES
-        return NormsChoice(None, self.options.norms).fitting if reads_z else None
+        if self.config.settings.input_kind != Z_SCORES:
+            return None
+        return training_norms(self.options.norms)
 
     @property
     def hash(self) -> str:

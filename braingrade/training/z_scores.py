@@ -10,11 +10,23 @@ import torch
 from braingrade.cohort.classes import LabelledScan
 from braingrade.derivatives.names import ScanFiles
 from braingrade.participant.measurement import model_measurement
-from braingrade.runtime.errors import CohortError
+from braingrade.participant.model_norms import NormsChoice
+from braingrade.runtime.errors import CohortError, SettingsError
 from braingrade.segmentation.norms import load_norms
 from braingrade.segmentation.shipped import BUNDLED_SEGMENTER
 
 logger = logging.getLogger(__name__)
+
+
+def training_norms(given: Path | None) -> Path:
+    """Curves that were fitted to these very controls would set them apart even in chance data."""
+    path = NormsChoice(None, given).fitting
+    if not len(load_norms(path).spread_trend):  # only the bundled curves have one
+        raise SettingsError(
+            f"{path} may have been fitted to this cohort's own controls, which would inflate its "
+            "cross-validation. Make the norms with --shift-norms, or give --norms bundled."
+        )
+    return path
 
 
 def z_scores(

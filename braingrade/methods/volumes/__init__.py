@@ -13,7 +13,7 @@ def _load_model(*parts: Any) -> Model:
 
 
 METHOD = Method(
-    title="structure volumes",
+    title="volume z-score",
     presets=PRESETS,
     load_model=_load_model,
     table="grades",

@@ -8,8 +8,8 @@ from braingrade.derivatives.records import FIRST_VERSION, ModelRecord, Preproces
 from braingrade.methods.bundles import LIFESPAN
 from braingrade.methods.registry import METHODS
 from braingrade.reports.wording import listed, markdown_text, record_words
-from braingrade.runtime.files import hash_of
-from braingrade.segmentation.shipped import EXTERNAL
+from braingrade.runtime.files import checksum_of, hash_of
+from braingrade.segmentation.shipped import BUNDLED_NORMS, EXTERNAL
 
 NormsKind = Literal["bundled", "first", "own"]
 REFERENCES = {
@@ -111,12 +111,22 @@ def procedure_of(
     sentences = [
         *image_sentences(preprocessing, segmenter),
         NORMS[norms],
+        *(_bundled_instead(models) if norms == "own" else []),
         *(_model_sentences(name, stored, preprocessing) for name, stored in models.items()),
         *([LIFESPAN_TEST] if LIFESPAN in ours else []),
         *([EXPORTS] if exported else []),
         *oasis_credit(preprocessing, segmenter, ours, norms),
     ]
     return Procedure(recipe_of(preprocessing), sentences)
+
+
+def _bundled_instead(models: Mapping[str, ModelRecord]) -> list[str]:
+    """Norms of another segmenter's volumes do not fit a model, which always reads our own."""
+    return [
+        f"The z-scores for {name} came from braingrade's bundled norms instead."
+        for name, stored in models.items()
+        if stored.norms and stored.norms.followed_sha256 == checksum_of(BUNDLED_NORMS)
+    ]
 
 
 def recipe_of(preprocessing: PreprocessingRecord) -> str:
