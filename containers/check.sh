@@ -62,8 +62,14 @@ models=(--model oasis1grading oasis1patchnet lifespan)
 cat > "$scratch/asked.json" << END
 {"bids_dir": "$scratch/in", "output_dir": "$scratch/launched/out", "analysis_level": "participant"}
 END
+# Boutiques calls this, so that the SIF runs as an ordinary user here too.
+cat > "$scratch/host/apptainer" << END
+#!/bin/sh
+exec setpriv --reuid nobody --regid nogroup --clear-groups env HOME=/nonexistent $(command -v apptainer) "\$@"
+END
+chmod +x "$scratch/host/apptainer"
 project=$PWD
-(cd "$scratch/launched" && APPTAINER_NO_PRIVS=1 APPTAINER_UNSQUASH=1 "$project/.venv/bin/bosh" exec launch \
+(cd "$scratch/launched" && PATH=$scratch/host:$PATH APPTAINER_UNSQUASH=1 "$project/.venv/bin/bosh" exec launch \
     --force-apptainer --no-pull --skip-data-collection --imagepath "$sif" "$project/boutiques.json" "$scratch/asked.json")
 cmp "$scratch"/{bare,launched/out}/"sub-$label/anat/sub-${label}_seg-braincolor_morph.tsv"
 
