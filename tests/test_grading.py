@@ -114,7 +114,7 @@ def test_a_unet_learns_to_grade_unseen_patches():
     scans = [scan_of(torch.rand(18, 18, 18) + 1.0 * (i % 2)) for i in range(20)]
     rows, network = np.arange(20)[:, None], UNet(4)
     split = (rows[:16:2], rows[1:16:2]), (rows[16::2], rows[17::2])
-    settings = GradingSettings(epochs=40, batch_size=16, learning_rate=0.01, patience=40)
+    settings = GradingSettings(epochs=80, batch_size=16, learning_rate=0.003, patience=80)
     boxes = [(slice(1, 17),) * 3]
     train_unet(network, scans, split, boxes, settings, np.random.default_rng(0))
     assert accuracies(network, scans, split[1], boxes, batch=3).tolist() == [1]

@@ -78,12 +78,13 @@ def test_maps_and_grades_land_where_the_known_affine_puts_them(bids, copy, fille
         expected
     ).sum()
     grades = table(anat(copy, "left", "seg-Boxesa_desc-oasis1grading_grades.tsv"), "name")
-    assert grades.loc["left", "grade"] == pytest.approx(
-        np.nanmean(own[50:80, 90:140, 78:94]), abs=0.02
+    atlas = voxels(filled / "tpl-Other/tpl-Other_res-02_atlas-Boxes_desc-a_dseg.nii.gz")
+    parcels = ndimage.affine_transform(
+        atlas, np.linalg.inv(to_own), output_shape=own.shape, order=0
     )
-    assert grades.loc["'=right", "grade"] == pytest.approx(
-        np.nanmean(own[100:130, 90:140, 78:94]), abs=0.02
-    )
+    for number, name in enumerate(("left", "'=right"), 1):
+        mean = np.nanmean(own[parcels == number])
+        assert grades.loc[name, "grade"] == pytest.approx(mean, abs=0.02)
     assert (grades.loc["low", "coverage"], np.isnan(grades.loc["low", "grade"])) == (0, True)
     assert validator_errors(copy) == []
     assert "from TemplateFlow" in (copy / "sub-left.html").read_text()

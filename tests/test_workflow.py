@@ -27,6 +27,7 @@ LISTS = {
     "model_tables": [
         "seg-braincolor_desc-oasis1grading_grades.tsv",
         "desc-oasis1patchnet_cells.tsv",
+        "seg-braincolor_desc-lifespan_grades.tsv",
     ],
 }
 OUTPUTS = [*SINGLE, *LISTS, "report"]
