@@ -12,6 +12,7 @@ from typing import Literal, Self
 import msgspec
 
 from braingrade.derivatives.names import ScanFiles, sidecar
+from braingrade.imaging.score import SCORE
 from braingrade.imaging.verdict import Verdict
 from braingrade.runtime.errors import DamagedOutputError
 from braingrade.runtime.files import read_json, write_json
@@ -209,6 +210,11 @@ class QualityRecord(Record, frozen=True):
     source: str  # the scan's path within its dataset
     measures: dict[str, float | None]
     braingrade_version: str = FIRST_VERSION
+
+    @property
+    def score(self) -> float | None:
+        """None in the results of earlier releases."""
+        return self.measures.get(SCORE)
 
     @property
     def passed(self) -> bool:

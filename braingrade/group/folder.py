@@ -15,7 +15,7 @@ from braingrade.runtime.files import read_json, write_json
 RECORD, REPORT, FIGURES = "analysis.json", "report.html", "figures"
 # Without a dot, a name can neither lead out of group/ nor be that of one of its files.
 NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_-]{0,63}")
-RESERVED = re.compile(rf"{FIGURES}|people|sub-.*", re.IGNORECASE)
+RESERVED = re.compile(rf"{FIGURES}|{PEOPLE}|sub-.*", re.IGNORECASE)
 
 
 def analysis_folder(out_dir: Path, name: str | None) -> Path:

@@ -25,7 +25,6 @@ from braingrade.derivatives.records import (
     VolumesRecord,
 )
 from braingrade.derivatives.seen import trained_on
-from braingrade.imaging.score import SCORE
 from braingrade.methods.bundles import OUT_OF_FOLD
 from braingrade.methods.registry import METHODS
 from braingrade.participant.choices import with_recorded
@@ -120,8 +119,7 @@ class ScanResult:
     @property
     def quality_score(self) -> float:
         """NaN in the results of earlier releases."""
-        score = self.qc.measures.get(SCORE)
-        return np.nan if score is None else score
+        return np.nan if self.qc.score is None else self.qc.score
 
     @property
     def usable(self) -> bool:
@@ -135,7 +133,7 @@ class ScanResult:
 
 def finished_scans(bids_dir: Path, out_dir: Path) -> list[Scan]:
     """The scans that have a verdict. Their images need not exist."""
-    records = {path: QualityRecord.beside(path) for path in _of_all_scans(out_dir, "qc.json")}
+    records = {path: QualityRecord.beside(path) for path in of_all_scans(out_dir, "qc.json")}
     for path in sorted(path for path, record in records.items() if record is None):
         logger.warning("%s", DamagedOutputError(path))
     sources = sorted({record.source for record in records.values() if record})
@@ -205,13 +203,13 @@ def seen_in_training(out_dir: Path, results: Sequence[ScanResult]) -> set[tuple[
     """As ``trained_on``, which is slow, so it is asked only about those who may be seen."""
     may_be_seen = {
         path.name.partition("_")[0].removeprefix("sub-")
-        for path in _of_all_scans(out_dir, "predictions.tsv")
+        for path in of_all_scans(out_dir, "predictions.tsv")
         if path.is_file() and re.search(rb"\t(true|false)\b", path.read_bytes())
     }
     return trained_on(out_dir, may_be_seen & {result.scan.participant for result in results})
 
 
-def _of_all_scans(out_dir: Path, ending: str) -> list[Path]:
+def of_all_scans(out_dir: Path, ending: str) -> list[Path]:
     return [*out_dir.glob(f"sub-*/anat/*_{ending}"), *out_dir.glob(f"sub-*/ses-*/anat/*_{ending}")]
 
 

@@ -13,8 +13,8 @@ from braingrade.derivatives.integrity import is_intact
 from braingrade.derivatives.names import GROUP, REVIEW_PAGE, ScanFiles, person_page
 from braingrade.derivatives.ratings import names_for, rating_rows
 from braingrade.derivatives.records import PreprocessingRecord, QualityRecord, VolumesRecord
+from braingrade.group.results import of_all_scans
 from braingrade.group.scan_tables import WORST_FIRST
-from braingrade.imaging.score import SCORE
 from braingrade.reports.pictures import uri_of
 from braingrade.reports.rendering import MAX_PAGE_BYTES, render
 from braingrade.runtime.files import hash_of, write_bytes
@@ -27,14 +27,9 @@ class Reviewed:
     qc: QualityRecord
 
     @property
-    def score(self) -> float | None:
-        """None in the results of earlier releases."""
-        return self.qc.measures.get(SCORE)
-
-    @property
     def rank(self) -> tuple[int, float, int, str]:
         """Worst first. Nothing that atrophy lowers may enter, or reviewers would reject it."""
-        score = math.inf if self.score is None else self.score
+        score = math.inf if self.qc.score is None else self.qc.score
         return WORST_FIRST[self.qc.status], score, -len(self.qc.reasons), self.files.stem
 
 
@@ -49,7 +44,7 @@ def write_review(out_dir: Path) -> None:
 
 
 def _reviewed(out_dir: Path) -> Iterator[Reviewed]:
-    for path in (*out_dir.glob("sub-*/anat/*_qc.json"), *out_dir.glob("sub-*/*/anat/*_qc.json")):
+    for path in of_all_scans(out_dir, "qc.json"):
         if qc := QualityRecord.beside(path):
             files = ScanFiles(out_dir, path.parent, path.name.removesuffix("_qc.json"))
             yield Reviewed(Scan(Path(qc.source)), files, qc)
@@ -66,7 +61,7 @@ def _entry(each: Reviewed, picture: Path | None) -> dict[str, Any]:
         # A verdict that waits in a browser must not pass to another image of the same name.
         "key": hash_of(each.files.stem, images and images.source_fingerprint)[:12],
         "status": each.qc.status,
-        "score": each.score,
+        "score": each.qc.score,
         "reasons": each.qc.reasons,
         "age": volumes and volumes.age,
         "picture": picture and quote(f"../{picture.relative_to(each.files.root).as_posix()}"),

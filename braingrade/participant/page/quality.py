@@ -7,7 +7,6 @@ from functools import cached_property
 from braingrade.derivatives.columns import QC_MEASURES
 from braingrade.derivatives.names import ScanFiles
 from braingrade.derivatives.records import PreprocessingRecord, QualityRecord, SegmentationRecord
-from braingrade.imaging.score import SCORE
 from braingrade.imaging.verdict import WARNING_MARK, Limit, judge
 from braingrade.segmentation.limits import ALL_LIMITS
 
@@ -29,11 +28,6 @@ class Measure:
 class Quality:
     files: ScanFiles
     record: QualityRecord
-
-    @property
-    def score(self) -> float | None:
-        """None in the results of earlier releases."""
-        return self.record.measures.get(SCORE)
 
     @property
     def failures(self) -> list[str]:
