@@ -30,10 +30,10 @@ def assert_reads_as_clean(path):
 def test_any_storage_order(tmp_path_factory, axes, flips):
     path = tmp_path_factory.getbasetemp() / "order.nii"
     clean().to_filename(path)
-    fingerprint = read_image(path).fingerprint()
+    fingerprint = read_image(path).fingerprint
     clean().as_reoriented(np.c_[axes, flips]).to_filename(path)
     assert_reads_as_clean(path)
-    assert read_image(path).fingerprint() == fingerprint
+    assert read_image(path).fingerprint == fingerprint
 
 
 def in_metres():

@@ -17,7 +17,8 @@ from braingrade.imaging.template import template
 from braingrade.segmentation import labels as names
 from braingrade.segmentation.composites import COMPOSITES, composite_volumes
 from braingrade.segmentation.islands import without_islands
-from braingrade.segmentation.segmenter import Segmentation, labels_on
+from braingrade.segmentation.native_labels import labels_on
+from braingrade.segmentation.segmenter import Segmentation
 from braingrade.segmentation.volumes import shown_whole
 
 

@@ -7,7 +7,7 @@ from braingrade.derivatives.names import ScanFiles, sidecar
 from braingrade.derivatives.records import PreprocessingRecord, fields_of
 from braingrade.imaging.geometry import IDENTITY
 from braingrade.imaging.itk import itk_affine_bytes, read_itk_affine
-from braingrade.imaging.preprocessing import Preprocessed
+from braingrade.imaging.preprocessing import INTENSITY_STEP, Preprocessed
 from braingrade.runtime.files import write_bytes, write_json
 
 DESCRIPTION = "Denoised, bias-corrected and standardised: grey matter 150, white 250."
@@ -22,7 +22,8 @@ def write_preprocessed(files: ScanFiles, scan: Preprocessed, record: Preprocessi
     write_json(sidecar(files.transform), fields_of(record, {"Description": usage}))
     seen = {"Type": "ROI", "Description": "Where the source image has data."}
     write_image(files.coverage, scan.coverage, sources | seen)
-    write_image(files.preproc, scan.image.short(), fields_of(record))
+    steps = (scan.image / INTENSITY_STEP).byte()
+    write_image(files.preproc, steps, fields_of(record), slope=INTENSITY_STEP)
 
 
 def read_preprocessed(files: ScanFiles, device: torch.device) -> Preprocessed:

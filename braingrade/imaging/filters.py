@@ -57,12 +57,16 @@ def erode(mask: torch.Tensor, radius: int) -> torch.Tensor:
 
 
 def halve(data: torch.Tensor) -> torch.Tensor:
-    """Downsample by two, with a tent filter that weights every input voxel equally."""
+    """Downsample by two, with a tent filter that weights every input voxel equally.
+
+    A mask gives the share that it fills. It is summed in bytes, which is several times faster.
+    """
+    data = data.view(torch.uint8) if data.dtype == torch.bool else data
     for axis in SPATIAL_AXES:
         moved = data.movedim(axis, 0)
         even, odd = moved[::2], moved[1::2]
-        result = even * 0.5
-        result[: len(odd)].add_(odd, alpha=0.25)
-        result[1:].add_(odd[: len(even) - 1], alpha=0.25)
+        result = even * 2
+        result[: len(odd)].add_(odd)
+        result[1:].add_(odd[: len(even) - 1])
         data = result.movedim(0, axis)
-    return data.contiguous()
+    return data.contiguous() / 64

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -13,6 +14,7 @@ from numpy.typing import NDArray
 Affine = NDArray[np.floating[Any]]
 Box = tuple[slice, ...]
 IDENTITY: Affine = np.eye(4)
+CORNERS = list(itertools.product((0, 1), repeat=3))
 
 
 @dataclass(frozen=True, eq=False)
@@ -90,7 +92,7 @@ def every(data: torch.Tensor, step: int) -> torch.Tensor:
 def flat_index(voxels: torch.Tensor, shape: Sequence[int]) -> torch.Tensor:
     """Where voxels ``(..., 3)`` lie in a flattened array of ``shape``; fractions are dropped."""
     x, y, z = voxels.int().unbind(-1)
-    return (x * shape[1] + y) * shape[2] + z
+    return z.add(y, alpha=shape[2]).add_(x, alpha=shape[1] * shape[2])
 
 
 def transform_points(matrix: Affine, points: torch.Tensor) -> torch.Tensor:

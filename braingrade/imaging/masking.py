@@ -10,7 +10,7 @@ import torch
 from braingrade.imaging.components import largest_solid
 from braingrade.imaging.filters import dilate
 from braingrade.imaging.geometry import Affine, Grid, Volume, bounding_box
-from braingrade.imaging.resampling import resample, shrink
+from braingrade.imaging.resampling import double, resample, shrink
 from braingrade.runtime.devices import channels_last, fastest_type, quantiles
 from braingrade.runtime.errors import UnusableScanError
 
@@ -23,6 +23,7 @@ MIN_BRAIN_MM3 = 200_000
 MAX_STRIPPED_SURPLUS = 0.3  # bright volume outside the brain / brain volume; about 1 in a head
 MAX_STRIPPED_MM3 = 2_700_000
 SCALP_ROOM_MM = 30
+FINE_MM = 1.35
 MIN_CUT_AREA_MM2 = 1200  # more than a rounded brain shows in its outermost slices
 
 
@@ -56,7 +57,12 @@ def brain_mask(brain: Volume, grid: Grid) -> torch.Tensor:
     """The result of :func:`find_brain` as a mask on ``grid``, a little generous at its edge."""
     box = grid.box_around(brain.grid.crop(bounding_box(brain.data > 0, margin=1)))
     mask = torch.zeros(grid.shape, dtype=torch.bool, device=brain.data.device)
-    mask[box] = resample(brain, grid.crop(box)) > 0.25
+    part = grid.crop(box)
+    if part.spacing.max() > FINE_MM:
+        mask[box] = resample(brain, part) > 0.25
+    else:  # every second voxel holds all the detail that the network gives
+        half = Grid(tuple(size // 2 + 1 for size in part.shape), part.every(2).affine)
+        mask[box] = double(resample(brain, half))[tuple(map(slice, part.shape))] > 0.25
     return mask
 
 

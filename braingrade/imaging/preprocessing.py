@@ -1,6 +1,7 @@
 """The steps that take a scan to the working grid, in order."""
 
 from dataclasses import dataclass
+from functools import cache
 from typing import Literal
 
 import numpy as np
@@ -23,7 +24,9 @@ from braingrade.imaging.resampling import carry, resample, shrink
 from braingrade.imaging.template import template_brain
 from braingrade.runtime.errors import UnusableScanError
 
-MAX_INTENSITY = 2000  # eight times white matter
+# A standardised image is stored in a byte. Far from the brain, finer steps would only hold noise.
+INTENSITY_STEP, MAX_INTENSITY = 2, 510
+FAR_STEP, FAR_MM = 16, 8
 MIN_BRAIN_VOXELS = 20_000
 
 
@@ -31,7 +34,7 @@ MIN_BRAIN_VOXELS = 20_000
 class Preprocessed:
     """A scan on the working grid."""
 
-    image: torch.Tensor  # whole numbers, as they are stored: grey matter 150, white matter 250
+    image: torch.Tensor  # in steps, as it is stored: grey matter 150, white matter 250
     coverage: torch.Tensor  # True where the scan has data
     to_native: Affine | None  # template to scan coordinates; None if it came registered
     stripped: bool
@@ -141,8 +144,13 @@ def _correct_and_standardise(
         raise UnusableScanError("Registration failed: no brain lies where the template has one.")
     tissues = fit_tissues(aligned, brain, with_bias=with_bias)
     corrected = aligned / tissues.field
-    image = standardise(corrected, tissues.grey, tissues.white).clamp_(max=MAX_INTENSITY).round_()
-    return image, corrected
+    image, steps = standardise(corrected, tissues.grey, tissues.white), _steps(aligned.device)
+    return image.div_(steps).round_().mul_(steps).clamp_(max=MAX_INTENSITY), corrected
+
+
+@cache
+def _steps(device: torch.device) -> torch.Tensor:
+    return torch.where(dilate(template_brain(), FAR_MM), float(INTENSITY_STEP), FAR_STEP).to(device)
 
 
 def _voxel_mm(volume: Volume) -> float:

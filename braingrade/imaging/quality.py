@@ -84,7 +84,7 @@ def _judge_in_order(measures: dict[str, float], declared_coverage: bool) -> Verd
 def _measure(scan: Preprocessed, evidence: Evidence) -> dict[str, float]:
     atlas = regions(scan.image.device)
     seen, brain = every(scan.coverage, 2), every(evidence.brain, 2)
-    image = halve(evidence.corrected) / halve(scan.coverage.float()).clamp(min=1e-3)
+    image = halve(evidence.corrected) / halve(scan.coverage).clamp(min=1e-3)
     away = ~_near_ventricles(scan.image, brain)
     tissues = (image[kind & brain & away] for kind in (atlas.white, atlas.grey))
     white, grey = (_quantiles(values, 0.5)[0] for values in tissues)

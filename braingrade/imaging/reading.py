@@ -5,6 +5,7 @@ import math
 import warnings
 import zlib
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 import nibabel as nib
@@ -39,6 +40,7 @@ class Image:
     stored_grid: Grid
     nonfinite_voxels: int
 
+    @cached_property
     def fingerprint(self) -> str:
         """A hash of the voxel values, unchanged by renaming, recompressing or reordering axes."""
         return hashlib.sha256(self.volume.data.numpy().data).hexdigest()[:24]

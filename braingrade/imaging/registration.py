@@ -8,6 +8,7 @@ from functools import cache
 
 import numpy as np
 import torch
+import torch.nn.functional as F
 from scipy.spatial.transform import Rotation
 
 from braingrade.imaging.filters import dilate, gaussian
@@ -21,6 +22,7 @@ from braingrade.imaging.geometry import (
 )
 from braingrade.imaging.resampling import sample, shrink
 from braingrade.imaging.template import template
+from braingrade.runtime.devices import channels_last
 
 START_ROTATIONS_DEG = [(0, 0, 0), (30, 0, 0), (-30, 0, 0), (0, 30, 0), (0, -30, 0), (0, 0, 30),
                        (0, 0, -30)]  # fmt: skip
@@ -65,6 +67,7 @@ def _level(brain: Volume, seen: Volume, spacing_mm: int) -> _Level:
     per_voxel = torch.stack(torch.gradient(smooth))
     to_world = torch.as_tensor(np.linalg.inv(coarse.affine[:3, :3]).T).to(smooth)
     channels = torch.cat([smooth[None], torch.einsum("ij,j...->i...", to_world, per_voxel)])
+    channels = channels_last(channels[None])[0]  # a point's four values then lie together
     points, target = _template_points(spacing_mm, brain.data.device)
     return _Level(points, target, Volume(channels, coarse.affine), seen)
 
@@ -94,17 +97,17 @@ def _refine(level: _Level, affine: Affine, max_steps: int) -> tuple[Affine, floa
 
 def _gauss_newton_step(level: _Level, affine: Affine) -> tuple[Affine, float]:
     """Fit template = scan * linear ramp + offset. The ramp absorbs the bias field."""
-    native = transform_points(affine, level.points)
-    in_view = transform_points(np.linalg.inv(level.seen.affine), native).abs().amax(1) <= 0.5
-    values = sample(level.moving.data, level.moving.grid, native[in_view]).double().T
-    target = level.target[in_view]
-    position = torch.nn.functional.pad(level.points[in_view].double() / 100, (0, 1), value=1.0)
-    intensity = torch.nn.functional.pad(values[:, :1] * position, (0, 1), value=1.0)
+    in_seen = transform_points(np.linalg.inv(level.seen.affine) @ affine, level.points)
+    in_view = (in_seen.T.contiguous().abs_().amax(0) <= 0.5).nonzero()[:, 0]
+    points, target = (each.index_select(0, in_view) for each in (level.points, level.target))
+    values = sample(level.moving.data, level.moving.grid, transform_points(affine, points)).double()
+    position = F.pad(points.T.contiguous().double() / 100, (0, 0, 0, 1), value=1.0)
+    intensity = F.pad(values[0] * position, (0, 0, 0, 1), value=1.0)
     coefficients = _least_squares(intensity, target)
-    residual = target - intensity @ coefficients
-    gradient = values[:, 1:] * (position @ coefficients[:4])[:, None]
-    geometry = (gradient[:, :, None] * position[:, None]).flatten(1)
-    update = _least_squares(torch.cat([geometry, intensity], 1), residual)[:12].cpu().numpy()
+    residual = target - coefficients @ intensity
+    gradient = values[1:] * (coefficients[:4] @ position)
+    geometry = (gradient[:, None] * position).flatten(0, 1)
+    update = _least_squares(torch.cat([geometry, intensity]), residual)[:12].cpu().numpy()
     step = np.zeros((4, 4))
     step[:3] = update.reshape(3, 4) / [100, 100, 100, 1]
     spread = float((target - target.mean()).square().sum())
@@ -112,5 +115,6 @@ def _gauss_newton_step(level: _Level, affine: Affine) -> tuple[Affine, float]:
 
 
 def _least_squares(design: torch.Tensor, target: torch.Tensor) -> torch.Tensor:
-    normal = design.T @ design
-    return torch.linalg.solve(normal + torch.diag(1e-6 * normal.diag() + 1e-9), design.T @ target)
+    """``design`` is ``(terms, N)``. With the points last, all arithmetic on them is vectorised."""
+    normal = design @ design.T
+    return torch.linalg.solve(normal + torch.diag(1e-6 * normal.diag() + 1e-9), design @ target)

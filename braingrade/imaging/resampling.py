@@ -1,6 +1,7 @@
 """Resample volumes between grids."""
 
-from collections.abc import Iterator
+import functools
+from collections.abc import Iterable, Iterator
 from typing import Literal
 
 import numpy as np
@@ -8,17 +9,19 @@ import torch
 import torch.nn.functional as F
 
 from braingrade.imaging.geometry import (
+    CORNERS,
     IDENTITY,
     Affine,
     Grid,
     Volume,
     bounding_box,
+    flat_index,
     grid_points,
     transform_points,
 )
 
 Interpolation = Literal["bilinear", "nearest"]
-POINTS_AT_ONCE = {"cpu": 2**17, "cuda": 2**24}
+POINTS_AT_ONCE = {"cpu": 2**16, "cuda": 2**24}
 
 
 def world_to_sampler(grid: Grid) -> Affine:
@@ -42,26 +45,49 @@ def resample(
     padding: Literal["zeros", "border"] = "zeros",
 ) -> torch.Tensor:
     """Values on ``target``. ``to_source`` maps the target's world to the volume's, as in ANTs."""
-    matrix = world_to_sampler(volume.grid) @ to_source @ target.affine
-    source = volume.data.float().contiguous()
+    source = volume.data if mode == "nearest" else volume.data.float()
+    # All points outside are clamped to a rim of zeros, or to the last voxels within it.
+    rimmed = F.pad(source, (1, 2) * 3).contiguous()
+    to_index = np.linalg.inv(volume.affine) @ to_source @ target.affine
+    to_index[:3, 3] += 1
     values = source.new_empty(target.shape)
-    for part, where in _points_in_parts(Grid(target.shape, matrix), source.device):
-        # grid_sample spreads only its batch over threads, so each slice is one item.
-        items = source.expand(len(where), 1, -1, -1, -1)
-        values[part] = F.grid_sample(items, where[:, None], mode, padding, False)[:, 0, 0]
-    return values.to(volume.data.dtype) if mode == "nearest" else values
+    reach = int(padding == "zeros")
+    limits = 1 - reach, np.add(source.shape, reach)
+    for part, voxels in _in_parts(Grid(target.shape, to_index), *limits, source.device):
+        found = _nearest(rimmed, voxels) if mode == "nearest" else _trilinear(rimmed, voxels)
+        values[part] = found.view(-1, *target.shape[1:])
+    return values
 
 
-def _points_in_parts(grid: Grid, device: torch.device) -> Iterator[tuple[slice, torch.Tensor]]:
-    """:func:`grid_points`, a few slices at a time, so that they stay in a CPU's cache."""
-    plane = grid_points(Grid((1, *grid.shape[1:]), grid.affine), device)
-    steps = torch.arange(grid.shape[0], device=device)[:, None] * plane.new_tensor(
-        grid.affine[:3, 0]
-    )
-    size = max(POINTS_AT_ONCE[device.type] // plane[..., 0].numel(), torch.get_num_threads())
+def _in_parts(
+    grid: Grid, low: int, highs: Iterable[int], device: torch.device
+) -> Iterator[tuple[slice, torch.Tensor]]:
+    """A grid's points ``(3, N)`` within limits, a few slices at a time to stay in a CPU's cache."""
+    plane = grid_points(Grid((1, *grid.shape[1:]), grid.affine), device).view(-1, 3).T.contiguous()
+    steps = plane.new_tensor(grid.affine[:3, :1] * np.arange(grid.shape[0]))
+    size = max(POINTS_AT_ONCE[device.type] // plane.shape[1], 1)
     for start in range(0, grid.shape[0], size):
         part = slice(start, start + size)
-        yield part, plane + steps[part].repeat(1, grid.shape[2]).view(-1, 1, grid.shape[2], 3)
+        points = (plane[:, None] + steps[:, part, None]).flatten(1)
+        for along, high in zip(points, highs, strict=True):
+            along.clamp_(low, high)
+        yield part, points
+
+
+def _nearest(data: torch.Tensor, voxels: torch.Tensor) -> torch.Tensor:
+    return data.flatten().index_select(0, flat_index(voxels.add_(0.5).T, data.shape))
+
+
+def _trilinear(data: torch.Tensor, voxels: torch.Tensor) -> torch.Tensor:
+    """Eight lookups and seven blends, which on a CPU take half the time of grid_sample."""
+    index, flat = flat_index(voxels.T, data.shape), data.flatten()
+    corners = data.new_empty(len(CORNERS), len(index))
+    for values, corner in zip(corners, CORNERS, strict=True):
+        torch.index_select(flat[int(np.dot(corner, data.stride())) :], 0, index, out=values)
+    for fraction in voxels.frac_():
+        near, far = corners.chunk(2)
+        corners = near.lerp_(far, fraction)
+    return corners[0]
 
 
 def carry(volume: Volume, target: Grid) -> torch.Tensor:
@@ -78,25 +104,13 @@ def carry(volume: Volume, target: Grid) -> torch.Tensor:
         box = target.box_around(part.grid)
         # Pad with one empty voxel, to which all points outside the box are clamped.
         rimmed = part.grid.crop(tuple(slice(-1, size + 1) for size in part.grid.shape))
-        data = F.pad(part.data, [1] * 6, value=torch.nan if floats else 0)
-        _look_up(data, np.linalg.inv(rimmed.affine) @ target.crop(box).affine, result[box])
+        data = F.pad(part.data, [1] * 6, value=torch.nan if floats else 0).contiguous()
+        out = result[box].permute(2, 1, 0)
+        to_index = np.linalg.inv(rimmed.affine) @ target.crop(box).affine
+        stored = Grid(tuple(out.shape), to_index[:, [2, 1, 0, 3]])
+        for slices, voxels in _in_parts(stored, 0, np.subtract(data.shape, 1), data.device):
+            out[slices] = _nearest(data, voxels).view(-1, *out.shape[1:])
     return result
-
-
-def _look_up(data: torch.Tensor, to_index: Affine, out: torch.Tensor) -> None:
-    """Nearest-neighbour lookup into ``out``, several times faster than grid_sample on a CPU."""
-    flat, out = data.contiguous().flatten(), out.permute(2, 1, 0)
-    plane = grid_points(Grid((1, *out.shape[1:]), to_index[:, [2, 1, 0, 3]]), data.device)
-    plane = plane.movedim(-1, 0).contiguous() + 0.5  # so that truncating rounds
-    size = max(POINTS_AT_ONCE[data.device.type] // plane[0].numel(), 1)
-    for part in torch.arange(len(out), device=data.device).split(size):
-        index = torch.zeros(len(part), *out.shape[1:], dtype=torch.int32, device=data.device)
-        for axis, length in enumerate(data.shape):
-            along = plane[axis] + (part * to_index[axis, 2])[:, None, None]
-            index.mul_(length).add_(along.clamp_(0, length - 1).int())
-        out[int(part[0]) : int(part[-1]) + 1] = flat.index_select(0, index.flatten()).view(
-            index.shape
-        )
 
 
 def double(data: torch.Tensor) -> torch.Tensor:
@@ -117,5 +131,8 @@ def shrink(volume: Volume, spacing_mm: float) -> Volume:
     steps = np.clip(np.floor(spacing_mm / volume.grid.spacing + 0.35), 1, volume.data.shape)
     scale = np.diag([*steps, 1.0])
     scale[:3, 3] = (steps - 1) / 2
-    data = F.avg_pool3d(volume.data.float()[None], tuple(int(step) for step in steps))[0]
-    return Volume(data, volume.affine @ scale)
+    data = volume.data.float()
+    for axis, step in enumerate(map(int, steps)):  # several times faster than avg_pool3d
+        blocks = data.narrow(axis, 0, data.shape[axis] // step * step).unflatten(axis, (-1, step))
+        data = functools.reduce(torch.add, blocks.unbind(axis + 1))
+    return Volume(data / float(steps.prod()), volume.affine @ scale)

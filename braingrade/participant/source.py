@@ -35,7 +35,7 @@ def source_change(scan: Scan, stored: PreprocessingRecord) -> Change:
     except OSError:
         pass  # reading it will say what is wrong
     image, mask = read_source(scan)
-    if image.fingerprint() != stored.source_fingerprint:
+    if image.fingerprint != stored.source_fingerprint:
         return Change.IMAGE
     return Change.FILE if content_key(image, mask) == stored.source_content_key else Change.GEOMETRY
 
@@ -53,7 +53,7 @@ def content_key(image: Image, mask: Image | None) -> str:
     return hash_of(
         [
             (
-                each.fingerprint(),
+                each.fingerprint,
                 each.stored_grid.shape,
                 (each.stored_grid.affine.round(3) + 0).tolist(),
             )

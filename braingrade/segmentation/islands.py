@@ -4,6 +4,7 @@ import numpy as np
 import torch
 from scipy import ndimage
 
+from braingrade.imaging.geometry import bounding_box
 from braingrade.segmentation.labels import AMYGDALAE, HIPPOCAMPI
 
 ONE_PIECE = HIPPOCAMPI + AMYGDALAE
@@ -13,11 +14,11 @@ MAX_ISLAND_SHARE = 0.15  # a larger part is real, as where a slab cuts a hippoca
 def without_islands(labels: torch.Tensor) -> torch.Tensor:
     """Each island takes the commonest label around it."""
     values = labels.cpu().numpy()
-    boxes = ndimage.find_objects(values, max(ONE_PIECE))
+    in_memory_order = values.T if values.flags.f_contiguous else values
     for label in ONE_PIECE:
-        if (box := boxes[label - 1]) is None:
+        if not (found := in_memory_order == label).any():
             continue
-        near = values[tuple(slice(max(side.start - 1, 0), side.stop + 1) for side in box)]
+        near = in_memory_order[bounding_box(torch.from_numpy(found), margin=1)]
         pieces, _ = ndimage.label(near == label)
         sizes = np.bincount(pieces.ravel())[1:]
         for number in np.flatnonzero(sizes < MAX_ISLAND_SHARE * sizes.max()) + 1:

@@ -9,9 +9,10 @@ import torch.nn.functional as F
 from torch import nn
 
 from braingrade.imaging.filters import halve
-from braingrade.imaging.geometry import Grid, every, flat_index, grid_points
+from braingrade.imaging.geometry import CORNERS, Grid, every, grid_points
 from braingrade.imaging.intensity import WHITE
 from braingrade.runtime.devices import channels_last
+from braingrade.segmentation.features import MARGIN, NEIGHBOURS, Features, Voxels
 from braingrade.segmentation.labels import CLASS_COUNT
 
 WAVELENGTHS_MM = (320.0, 160.0, 80.0, 40.0)
@@ -19,13 +20,7 @@ POSITION_CHANNELS = 3 * 2 * len(WAVELENGTHS_MM)
 SIZE_MULTIPLE = 16
 FEATURES = 64
 SHARP_MM = 1.5  # scans finer than this are smoothed before they are halved
-MARGIN = 2
-CORNERS = list(itertools.product((0, 1), repeat=3))
-# A voxel, its face and edge neighbours, and the second voxel along each axis.
-NEIGHBOURS = sorted(
-    (step for step in itertools.product(range(-2, 3), repeat=3) if sum(map(abs, step)) <= 2),
-    key=lambda step: sum(map(abs, step)),
-)
+ALL = slice(None)
 
 
 @dataclass(frozen=True)
@@ -41,14 +36,6 @@ class View:
         padding = [pad for size in self.image.shape[::-1] for pad in (0, -size % SIZE_MULTIPLE)]
         image, coverage = F.pad(self.image, padding), F.pad(self.coverage, padding)
         return View(image, coverage, Grid(tuple(image.shape), self.grid.affine), self.voxel_mm)
-
-
-@dataclass(frozen=True)
-class Features:
-    """What the read-out needs of one image."""
-
-    context: torch.Tensor  # (X / 2, Y / 2, Z / 2, 32)
-    image: torch.Tensor  # at 1 mm, with white matter at 1 and a margin all round
 
 
 class _Conv(nn.Conv3d):
@@ -110,17 +97,17 @@ class SegmentationNetwork(nn.Module):
         images = [F.pad(view.image, [MARGIN] * 6).div_(WHITE) for view in views]
         return [Features(*pair) for pair in zip(contexts, images, strict=True)]
 
-    def read_out(self, features: Features, voxels: torch.Tensor) -> torch.Tensor:
-        """Logits ``(N, 134)`` of voxels ``(N, 3)``, whose own intensities sharpen the borders."""
-        context, around = _interpolate(features.context, voxels), _around(features.image, voxels)
-        own = around[:1]
+    def read_out(self, voxels: Voxels, classes: torch.Tensor | slice = ALL) -> torch.Tensor:
+        """Logits ``(N, classes)`` of voxels, whose own intensities sharpen the borders."""
+        own, context = voxels.around[:1], voxels.context
         steps = (own - own.new_tensor([[0.35], [0.6], [0.8]])).mul_(4).tanh_().mul_(2)
-        edges = around[1:].sub_(own).clamp_(-0.7, 0.7).mul_(3)
-        local = torch.cat([steps, edges]).to(context.dtype)
-        of_context, of_local = self.mix.weight.split([context.shape[1], len(local)], 1)
-        hidden = F.linear(context, of_context, self.mix.bias).addmm(local.T, of_local.T)
-        logits: torch.Tensor = self.classify(hidden.relu_())
-        return logits
+        edges = voxels.around[1:].sub(own).clamp_(-0.7, 0.7).mul_(3)
+        local = torch.cat([steps, edges, torch.ones_like(own)]).to(context.dtype)
+        of_context, of_local = self.mix.weight.split([context.shape[1], len(local) - 1], 1)
+        of_local = torch.cat([of_local, self.mix.bias[:, None]], 1)
+        hidden = (of_local @ local).addmm_(of_context.to(local), context.T)
+        weight, bias = self.classify.weight[classes], self.classify.bias[classes]
+        return (weight @ hidden.relu_()).float().add_(bias[:, None]).T
 
 
 def _input_channels(view: View) -> torch.Tensor:
@@ -128,7 +115,7 @@ def _input_channels(view: View) -> torch.Tensor:
     image, coverage = view.image, view.coverage
     seen, half = every(coverage, 2), every(image, 2)
     if view.voxel_mm < SHARP_MM:
-        half = halve(image) / halve(coverage.float()).clamp(min=1e-3)
+        half = halve(image) / halve(coverage).clamp(min=1e-3)
     half = half.clamp(max=2 * WHITE)
     channels = [half * (2 / WHITE) - 1, torch.ones_like(half)]
     for x, y, z in CORNERS:
@@ -145,23 +132,3 @@ def _position(grid: Grid, device: torch.device) -> torch.Tensor:
     frequencies = 2 * torch.pi / torch.tensor(WAVELENGTHS_MM, device=device)
     phases = (grid_points(grid, device)[..., None] * frequencies).flatten(-2)
     return torch.cat([phases.sin(), phases.cos()], -1).movedim(-1, 0)[None]
-
-
-def _around(image: torch.Tensor, voxels: torch.Tensor) -> torch.Tensor:
-    """Intensities ``(25, N)``. With the voxels last, all arithmetic on them is vectorised."""
-    steps = flat_index(voxels.new_tensor(NEIGHBOURS) + MARGIN, image.shape)
-    index = steps[:, None] + flat_index(voxels, image.shape)
-    return image.flatten().index_select(0, index.flatten()).view(index.shape)
-
-
-def _interpolate(context: torch.Tensor, voxels: torch.Tensor) -> torch.Tensor:
-    """Trilinear, as a lookup of rows: many times faster than grid_sample on a CPU.
-
-    A 1 mm voxel lies on a 2 mm point or halfway to the next, so it is the mean of its corners.
-    """
-    shape, corners = context.shape[:3], voxels.new_tensor(CORNERS)
-    voxels = voxels.T.contiguous().int().minimum(2 * voxels.new_tensor(shape).int()[:, None] - 2)
-    steps = flat_index(corners[:, None] * corners, shape)  # for each way of lying between points
-    rows = steps.index_select(0, flat_index((voxels & 1).T, (2, 2, 2)))
-    rows += flat_index((voxels >> 1).T, shape)[:, None]
-    return F.embedding_bag(rows, context.flatten(0, 2), mode="sum").div_(len(CORNERS))

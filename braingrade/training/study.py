@@ -13,6 +13,7 @@ import torch
 
 from braingrade.cohort.classes import LabelledScan
 from braingrade.cohort.sample import Rows, Sample
+from braingrade.derivatives.images import read_working_image
 from braingrade.derivatives.names import ScanFiles
 from braingrade.derivatives.preprocessed import read_preprocessed
 from braingrade.derivatives.records import PreprocessingRecord
@@ -105,7 +106,8 @@ class Study:
     ) -> tuple[Preprocessed, torch.Tensor]:
         scan = read_preprocessed(self.files(row), device)
         if not copy:
-            return scan, model_labels(self.files(row), scan, BUNDLED_SEGMENTER)
+            stored = read_working_image(self.files(row).labels).to(device)
+            return scan, model_labels(self.files(row), scan, BUNDLED_SEGMENTER, stored)
         rng = np.random.default_rng(int(hash_of(self.keys[row], copy)[:8], 16))
         scan = on_another_scanner(scan, rng)
         network = load_segmenter(BUNDLED_SEGMENTER, device).network

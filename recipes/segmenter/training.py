@@ -9,8 +9,10 @@ import numpy as np
 import torch
 from torch import nn
 
+from braingrade.imaging.geometry import flat_index
 from braingrade.runtime.devices import reduced_precision
 from braingrade.runtime.optimisers import MuonWithAdam, warm_then_decay
+from braingrade.segmentation.features import Features, Voxels
 from braingrade.segmentation.labels import to_classes
 from braingrade.segmentation.network import SegmentationNetwork, View
 from recipes.segmenter.crops import Crop, draw_crop
@@ -113,11 +115,16 @@ def _log_probabilities(
     with reduced_precision(device):
         features = network(views)
     return [
-        network.read_out(
-            replace(each, context=each.context.float()), example.crop.voxels.to(device)
-        ).log_softmax(1)
+        network.read_out(_chosen(each, example.crop.voxels.to(device))).log_softmax(1)
         for each, example in zip(features, examples, strict=True)
     ]
+
+
+def _chosen(features: Features, voxels: torch.Tensor) -> Voxels:
+    """One voxel of each cell, in float32."""
+    cells = replace(features, context=features.context.float()).at(voxels // 2)
+    rows = flat_index(voxels % 2, (2, 2, 2)) * len(voxels) + torch.arange(len(voxels)).to(voxels)
+    return Voxels(cells.context.index_select(0, rows), cells.around.index_select(1, rows))
 
 
 def _loss(example: _Example, answer: torch.Tensor, clean: torch.Tensor | None) -> torch.Tensor:

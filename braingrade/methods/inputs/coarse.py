@@ -33,7 +33,7 @@ def coarse_input(image: torch.Tensor, labels: torch.Tensor, coverage: torch.Tens
     # Voxels removed by skull stripping count as CSF, so that stripping changes nothing.
     fluid = (1 - 2 * scaled).clamp_(min=0) * coverage
     shares = [coverage, labels > 0, fluid, *(is_any(labels, kind) for kind in TISSUES)]
-    half = torch.stack([halve(share.float()) for share in shares])
+    half = torch.stack([halve(share) for share in shares])
     small = every(labels, 2).contiguous()
     return CoarseInput(
         (halve(scaled) / half[0].clamp(min=1e-3) * (small > 0)).half(),

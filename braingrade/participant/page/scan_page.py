@@ -28,7 +28,7 @@ from braingrade.segmentation.norms import load_norms
 MAX_MODELS_PICTURED = 5
 # What the viewer gets, from the best down, until the page is small enough: the quality of its
 # JPEG, and how many models' maps. Noisy scans and many models need the later steps.
-VIEWER_STEPS = ((85, MAX_MODELS_PICTURED), (65, 2), (35, 0), (10, 0))
+VIEWER_STEPS = ((75, MAX_MODELS_PICTURED), (60, 2), (35, 0), (10, 0))
 
 
 @dataclass(frozen=True)

@@ -19,7 +19,6 @@ from braingrade.derivatives.records import (
     SegmentationRecord,
 )
 from braingrade.derivatives.tables import write_table
-from braingrade.imaging.preprocessing import Preprocessed
 from braingrade.methods.bundles import Bundle, Manifest
 from braingrade.methods.inputs.coverage import (
     MAX_MISSING_SHARE,
@@ -128,7 +127,7 @@ def _answer(job: Job, bundle: Bundle, name: str, cavity: Cavity, prevalence: flo
     prediction = Prediction(
         model=name, model_sha256=bundle.sha256, in_training="true" if seen else "unknown", notes=[]
     )
-    assessment = _assess(job, bundle, scan)
+    assessment = _assess(job, bundle, cavity)
     prediction, log_odds = _with_probability(prediction, job, manifest, assessment, prevalence)
     drawn = assessment.working_map(labels) if assessment.working_map else scan.image * torch.nan
     grades = cavity.values(drawn).where(cavity.values(coverage), torch.nan)
@@ -146,7 +145,8 @@ def _answer(job: Job, bundle: Bundle, name: str, cavity: Cavity, prevalence: flo
     return _Answer(prediction, log_odds, grades, assessment.usual_log_odds)
 
 
-def _assess(job: Job, bundle: Bundle, scan: Preprocessed) -> Assessment:
+def _assess(job: Job, bundle: Bundle, cavity: Cavity) -> Assessment:
+    scan = cavity.scan
     model, coverage = load_model(bundle, scan.image.device)
     if (kind := bundle_settings(bundle).input_kind) == Z_SCORES:
         norms = load_norms(NormsChoice(job.scan.sex, job.options.norms).path_for(bundle))
@@ -158,7 +158,7 @@ def _assess(job: Job, bundle: Bundle, scan: Preprocessed) -> Assessment:
     if (missing := missing_share(scan.coverage, coverage)) > MAX_MISSING_SHARE:
         objection = f"the scan lacks {missing:.0%} of the brain that this model needs"
         return Assessment({}, None, objection=objection)
-    expected = model_labels(job.files, scan, bundle.segmenter_path)
+    expected = model_labels(job.files, scan, bundle.segmenter_path, cavity.labels)
     return model.assess(prepare(kind, scan.image, expected, coverage), job.scan.age)
 
 

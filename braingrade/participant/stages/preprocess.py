@@ -64,7 +64,7 @@ def preprocess_scan(job: Job, before: Progress) -> Progress:
         preprocessing=recipe,
         source_dataset=dataset_name(job.scan.dataset),
         source_sha256=sha256,
-        source_fingerprint=image.fingerprint(),
+        source_fingerprint=image.fingerprint,
         quality=verdict,
         input_hash=input_hash,
         braingrade_version=__version__,

@@ -8,7 +8,7 @@ import torch
 
 from braingrade import __version__
 from braingrade.derivatives.freshness import discard, is_current
-from braingrade.derivatives.images import read_working_image, write_image
+from braingrade.derivatives.images import write_image
 from braingrade.derivatives.names import ScanFiles
 from braingrade.derivatives.preprocessed import read_preprocessed
 from braingrade.derivatives.records import SegmentationRecord, fields_of
@@ -28,7 +28,8 @@ from braingrade.runtime.files import checksum_of
 from braingrade.segmentation import given_labels
 from braingrade.segmentation.anatomy import check_anatomy, shows_whole_brain
 from braingrade.segmentation.labels import count_voxels
-from braingrade.segmentation.segmenter import labels_on, segment
+from braingrade.segmentation.native_labels import labels_on
+from braingrade.segmentation.segmenter import segment
 from braingrade.segmentation.shipped import BUNDLED_SEGMENTER, EXTERNAL
 from braingrade.segmentation.stored import load_segmenter
 from braingrade.segmentation.volumes import check_volumes, shown_whole
@@ -72,10 +73,12 @@ def _given_labels(job: Job, earlier_sha256: str | None) -> tuple[Path | None, st
     return (job.live_files.native_labels if earlier_sha256 else None), earlier_sha256
 
 
-def model_labels(files: ScanFiles, scan: Preprocessed, segmenter: Path) -> torch.Tensor:
+def model_labels(
+    files: ScanFiles, scan: Preprocessed, segmenter: Path, stored: torch.Tensor
+) -> torch.Tensor:
     """The labels that a model expects: those of its own segmenter, whatever the tables use."""
     if SegmentationRecord.load(files).segmenter == checksum_of(segmenter):
-        return read_working_image(files.labels).to(scan.image.device)
+        return stored
     network = load_segmenter(segmenter, scan.image.device).network
     return segment(network, scan.image, scan.coverage, scan.voxel_mm).labels
 
