@@ -26,7 +26,6 @@ from braingrade.participant.progress import Outcome
 from braingrade.runtime.errors import NothingSelectedError, SettingsError
 from braingrade.runtime.files import is_out_of_space
 from braingrade.runtime.gpu_check import gpu_is_offered
-from braingrade.runtime.memory import keep_freed_memory
 from braingrade.runtime.tasks import Task, run_tasks
 
 logger = logging.getLogger(__name__)
@@ -61,7 +60,6 @@ def _device(args: Namespace) -> str:
 def process_all(args: Namespace, findings: Sequence[Finding], options: Options) -> Exit:
     """One bad scan does not stop the rest."""
     start = time.monotonic()
-    keep_freed_memory()
     problems = [(f.source, f.reason) for f in findings if f.action == "refuse"]
     counts = Counter(skipped=sum(f.action == "skip" for f in findings), failed=len(problems))
     for finding in (finding for finding in findings if finding.action == "skip"):

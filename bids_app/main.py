@@ -11,12 +11,16 @@ from bids_app.exits import Exit, NotBidsError
 from bids_app.interrupts import interruptible
 from bids_app.parser import parse
 from braingrade.runtime.errors import BraingradeError, NothingSelectedError
+from braingrade.runtime.process import collect_garbage_seldom, keep_freed_memory
 
 logger = logging.getLogger(__name__)
 
 
 def main(argv: Sequence[str] | None = None) -> int:
     args = parse(argv)
+    if argv is None and args.level != "group":  # the process is ours, and works on images
+        collect_garbage_seldom()
+        keep_freed_memory()
     become_owner(args.out_dir, args.bids_dir)
     from bids_app.display import start_logging
     from braingrade.runtime.files import is_out_of_space

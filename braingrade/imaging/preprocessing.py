@@ -150,7 +150,8 @@ def _correct_and_standardise(
 
 @cache
 def _steps(device: torch.device) -> torch.Tensor:
-    return torch.where(dilate(template_brain(), FAR_MM), float(INTENSITY_STEP), FAR_STEP).to(device)
+    near = dilate(template_brain(), FAR_MM).to(device)
+    return torch.where(near, float(INTENSITY_STEP), FAR_STEP)
 
 
 def _voxel_mm(volume: Volume) -> float:

@@ -6,6 +6,7 @@ from typing import Literal
 
 import numpy as np
 import torch
+from isal import igzip
 
 from braingrade.imaging.geometry import WORKING_GRID
 
@@ -21,13 +22,15 @@ def read_template(kind: str) -> torch.Tensor:
 
     # Importing nilearn's loader would cost seconds in every run.
     name = f"nilearn/datasets/data/mni_icbm152_{kind}_tal_nlin_sym_09a_converted.nii.gz"
-    image = nib.Nifti1Image.from_filename(str(distribution("nilearn").locate_file(name)))
+    with igzip.open(str(distribution("nilearn").locate_file(name))) as stream:
+        image = nib.Nifti1Image.from_bytes(stream.read())
     start = np.rint(WORKING_GRID.affine[:3, 3] - image.header.get_best_affine()[:3, 3])
     box = tuple(slice(int(s), int(s) + n) for s, n in zip(start, WORKING_GRID.shape, strict=True))
-    data = torch.from_numpy(np.asarray(image.dataobj)[box]).float().contiguous()
-    return data / data.max()
+    stored = np.ascontiguousarray(image.dataobj.get_unscaled()[box])  # type: ignore[attr-defined]
+    return torch.from_numpy(stored).float().div_(stored.max())
 
 
+@cache
 def template_brain() -> torch.Tensor:
     """The template's brain mask."""
     return template() > 0

@@ -12,7 +12,7 @@ from multiprocessing.queues import SimpleQueue
 from typing import Any
 
 from braingrade.runtime.gpu_check import gpu_is_offered
-from braingrade.runtime.memory import keep_freed_memory
+from braingrade.runtime.process import collect_garbage_seldom, keep_freed_memory
 
 
 @dataclass(frozen=True)
@@ -101,6 +101,7 @@ def _start_pool(workers: Workers) -> ProcessPoolExecutor:
 def _start_worker(numbers: "SimpleQueue[int]", workers: Workers) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent stops its workers
     threading.Thread(target=_exit_with_parent, daemon=True).start()
+    collect_garbage_seldom()
     keep_freed_memory()
     set_threads(workers.threads)
     if workers.gpus > 1:

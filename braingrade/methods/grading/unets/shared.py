@@ -3,6 +3,8 @@
 Patches overlap sevenfold, so running the body once over the whole brain saves most of the work.
 """
 
+from functools import cache
+
 import torch
 from torch import nn
 
@@ -87,10 +89,14 @@ def _map_of_label(body: Body) -> torch.Tensor:
 
 
 def _context(coverage: torch.Tensor) -> torch.Tensor:
-    covered = halve(halve(coverage.float()))
+    return _everywhere() * halve(halve(coverage))
+
+
+@cache
+def _everywhere() -> torch.Tensor:
     anatomy = [halve(halve(template(kind))) for kind in ("gm", "wm")]
     height = grid_points(WORKING_GRID.every(STEP))[..., 2] / 100
-    return torch.stack([torch.ones_like(height), *anatomy, height]) * covered
+    return torch.stack([torch.ones_like(height), *anatomy, height])
 
 
 def _poolable(box: Box, shape: tuple[int, ...]) -> Box:
