@@ -11,6 +11,7 @@ from scipy.stats import binomtest
 
 from benchmarks import group_errors
 from braingrade.derivatives.images import write_image
+from braingrade.group.fitting.permutation import permutation_test
 from tests.helpers import MNI, table, voxels
 from tests.made_up_results import Results
 from tests.made_up_study import CLASSES, group, people_of
@@ -59,3 +60,19 @@ def test_voxels_have_the_t_of_least_squares_and_only_the_planted_ones_are_found(
         assert (p < 0.05).sum() == (p[60:63, 93:96, 36:39] < 0.05).sum() == 27 * (second == "AD")
     peak = table(tmp_path / "out/group/voxelwise.tsv", "contrast").loc["AD against CN"]
     assert peak[["x", "y", "z", "significant_mm3"]].tolist() == [-29, -32, -35, 27]
+
+
+@pytest.mark.parametrize("covariates", [0, 3])
+def test_permuted_t_and_p_are_nilearns(covariates):
+    from nilearn.mass_univariate import permuted_ols
+
+    rng = np.random.default_rng(0)
+    tested, others = np.arange(24.0) % 2, rng.normal(size=(24, covariates))
+    values = rng.normal(size=(24, 2500)) + 3 * others.sum(1, keepdims=True)
+    values[:, -30:] += np.outer(tested, np.linspace(-3, 3, 30))
+    t, p = permutation_test(values, tested, others, 1950, seed=1)
+    confounds = others if covariates else None
+    expected = permuted_ols(tested[:, None], values, confounds, n_perm=1950, random_state=1)
+    np.testing.assert_allclose(t, expected["t"][0], atol=1e-6)
+    np.testing.assert_allclose(p, 10 ** -expected["logp_max_t"][0], atol=0.05)
+    assert ((p > 0.05) & (p < 0.95)).sum() > 3
