@@ -1,5 +1,5 @@
-# docker build -t braingrade:0.3.0 .
-# docker build -t braingrade:0.3.0-cuda --build-arg COMPUTE=cuda --build-arg CUDA_VERSION=12.6 .
+# docker build -t braingrade:0.4.0 .
+# docker build -t braingrade:0.4.0-cuda --build-arg COMPUTE=cuda --build-arg CUDA_VERSION=12.6 .
 ARG BASE_IMAGE=debian:12.11-slim
 
 FROM ${BASE_IMAGE} AS python

@@ -4,14 +4,14 @@ From: {{ image }}
 
 %arguments
     bootstrap=docker-daemon
-    image=braingrade:0.3.0
+    image=braingrade:0.4.0
 
 %runscript
     exec /opt/braingrade/bin/braingrade "$@"
 
 %labels
     Name braingrade
-    Version 0.3.0
+    Version 0.4.0
     Licence Apache-2.0 (code); non-commercial research only (weights)
 
 %help

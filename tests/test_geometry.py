@@ -28,8 +28,8 @@ def random_volume(rng):
     return Volume(torch.from_numpy(values), random_affine(rng))
 
 
-@given(seeds)
-def test_resampling_agrees_with_scipy(seed):
+@given(seeds, st.sampled_from(["bilinear", "nearest"]), st.sampled_from(["zeros", "border"]))
+def test_resampling_agrees_with_scipy(seed, mode, padding):
     rng = np.random.default_rng(seed)
     volume, target, to_source = (
         random_volume(rng),
@@ -37,10 +37,10 @@ def test_resampling_agrees_with_scipy(seed):
         random_affine(rng),
     )
     matrix = np.linalg.inv(volume.affine) @ to_source @ target.affine
-    expected = ndimage.affine_transform(
-        volume.data.numpy(), matrix, 0, target.shape, order=1, mode="grid-constant"
-    )
-    np.testing.assert_allclose(resampling.resample(volume, target, to_source), expected, atol=1e-4)
+    order, beyond = int(mode == "bilinear"), "grid-constant" if padding == "zeros" else "nearest"
+    expected = ndimage.affine_transform(volume.data, matrix, 0, target.shape, None, order, beyond)
+    found = resampling.resample(volume, target, to_source, mode, padding)
+    np.testing.assert_allclose(found, expected, atol=1e-4)
 
 
 @given(seeds)
@@ -73,6 +73,7 @@ def test_filters_agree_with_scipy(seed):
         data.numpy(), np.einsum("i,j,k", *[[0.25, 0.5, 0.25]] * 3), mode="constant"
     )
     np.testing.assert_allclose(filters.halve(data), tent[::2, ::2, ::2], atol=1e-5)
+    assert torch.equal(filters.halve(data > 0.1), filters.halve((data > 0.1).float()))
     smooth = ndimage.gaussian_filter(data.numpy(), 1.2, mode="constant", radius=3)
     np.testing.assert_allclose(filters.gaussian(data, 1.2), smooth, atol=1e-5)
     grown = ndimage.binary_dilation(data.numpy() > 0.99, np.ones((5, 5, 5)))
