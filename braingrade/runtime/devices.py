@@ -58,7 +58,8 @@ def has_bfloat16(device: torch.device) -> bool:
     """Whether the hardware computes in bfloat16; emulating it is slower than float32."""
     if device.type == "cuda":
         return torch.cuda.get_device_capability(device)[0] >= 8
-    return torch.cpu._is_avx512_bf16_supported()
+    # oneDNN can be told to use less than the CPU has.
+    return torch.cpu._is_avx512_bf16_supported() and torch.ops.mkldnn._is_mkldnn_bf16_supported()
 
 
 def fastest_type(device: torch.device) -> torch.dtype:
