@@ -1,6 +1,9 @@
 """A t test in many voxels, corrected for all of them by permutation (Freedman and Lane, 1983)."""
 
+from typing import Any
+
 import numpy as np
+from numpy.typing import NDArray
 from scipy.linalg import orth
 
 from braingrade.cohort.calibration import Floats
@@ -44,7 +47,7 @@ def _unit_residuals(values: Floats, nuisance: Floats) -> Floats:
     return residuals
 
 
-def _effect_ratio(bases: Floats, residuals: Floats) -> Floats:
+def _effect_ratio(bases: NDArray[Any], residuals: NDArray[Any]) -> Floats:
     """The first column's sum of squares over the error's, for bases ``(N, columns, people)``."""
     squares = (bases.reshape(-1, len(residuals)) @ residuals).reshape(*bases.shape[:2], -1)
     np.square(squares, out=squares)
