@@ -76,3 +76,13 @@ def test_permuted_t_and_p_are_nilearns(covariates):
     np.testing.assert_allclose(t, expected["t"][0], atol=1e-6)
     np.testing.assert_allclose(p, 10 ** -expected["logp_max_t"][0], atol=0.05)
     assert ((p > 0.05) & (p < 0.95)).sum() > 3
+
+
+@pytest.mark.parametrize(("each", "splits"), [(2, 3), (3, 10), (4, 35)])
+def test_no_p_is_smaller_than_a_small_group_allows(each, splits):
+    tested = np.repeat([0.0, 1.0], each)
+    for seed in range(10):
+        values = np.random.default_rng(seed).normal(size=(2 * each, 50))
+        values[:, 0] += 300 * tested
+        p = permutation_test(values, tested, np.zeros((2 * each, 0)), 4000, seed)[1]
+        assert p[0] > 0.7 / splits

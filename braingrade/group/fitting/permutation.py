@@ -9,7 +9,7 @@ from scipy.linalg import orth
 from braingrade.cohort.calibration import Floats
 
 PERMUTATIONS_AT_ONCE, VOXELS_AT_ONCE = 100, 2048
-ROUNDING = 1e-4  # a permutation that equals the observed one must count, in single precision too
+ROUNDING = 1e-5  # of the error's share of the sum of squares, in single precision
 
 
 def permutation_test(
@@ -34,7 +34,9 @@ def permutation_test(
         for first in range(0, values.shape[1], VOXELS_AT_ONCE):
             ratios = _effect_ratio(shuffled, single[:, first : first + VOXELS_AT_ONCE])
             largest[part] = np.maximum(largest[part], ratios.max(1))
-    as_large = permutations - np.searchsorted(np.sort(largest), observed * (1 - ROUNDING))
+    # A permutation that equals the observed one must count, which matters in small groups.
+    least = observed / (1 + ROUNDING * (1 + observed))
+    as_large = permutations - np.searchsorted(np.sort(largest), least)
     t = np.sign(basis[0] @ residuals) * np.sqrt(freedom * observed)
     return t, (1 + as_large) / (1 + permutations)
 
