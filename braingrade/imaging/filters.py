@@ -61,7 +61,7 @@ def halve(data: torch.Tensor) -> torch.Tensor:
 
     A mask gives the share that it fills. It is summed in bytes, which is several times faster.
     """
-    data = data.view(torch.uint8) if data.dtype == torch.bool else data
+    data = data.view(torch.uint8) if data.dtype == torch.bool else data.float()
     for axis in SPATIAL_AXES:
         moved = data.movedim(axis, 0)
         even, odd = moved[::2], moved[1::2]

@@ -48,8 +48,9 @@ def segment(
     places, (first, second, lead) = _read_cells(network, features, cells, rough)
     covered = coverage.flatten().index_select(0, places)
     first, second, lead = first * covered, second * covered, lead.where(covered, 1)
-    volumes = torch.bincount(first, lead.double(), CLASS_COUNT)
-    volumes += torch.bincount(second, (1 - lead).double(), CLASS_COUNT)
+    volumes = lead.new_zeros(CLASS_COUNT, dtype=torch.float64)
+    for classes, shares in ((first, lead), (second, 1 - lead)):
+        volumes.index_add_(0, classes.int(), shares.double())
     labels, runner_up = (_fill(places, to_labels(each), 0) for each in (first, second))
     return Segmentation(
         without_islands(labels), runner_up, _fill(places, lead, 1), volumes[1:].cpu()
