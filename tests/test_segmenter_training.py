@@ -6,14 +6,15 @@ import numpy as np
 import pytest
 import torch
 
+from braingrade.imaging.filters import dilate
 from braingrade.imaging.geometry import WORKING_GRID, Volume, grid_points
 from braingrade.imaging.template import template_brain
-from braingrade.segmentation.labels import LABELS
+from braingrade.segmentation.labels import HIPPOCAMPI, LABELS, is_any, to_classes
 from braingrade.segmentation.network import SegmentationNetwork, View
 from recipes.segmenter import training
 from recipes.segmenter.crops import draw_crop
 from recipes.segmenter.heads import Head, TrainingHeads
-from recipes.segmenter.losses import allowed_classes
+from recipes.segmenter.losses import allowed_classes, difference_loss
 from recipes.segmenter.normalisation import add_normalisation, folded
 from recipes.segmenter.sources import ixi_split, manual_scans, unlabelled_slabs
 
@@ -44,10 +45,37 @@ def test_mirrored_crops_swap_the_names_of_the_sides(head):
     assert brighter_on_the_left == {True, False}
 
 
+def test_a_later_crop_differs_only_around_the_hippocampi(head):
+    points = grid_points(WORKING_GRID)
+    ball = (points - torch.tensor([26.0, -20, -14])).norm(dim=-1) < 9
+    labels = head.labels.with_data(head.labels.data.masked_fill(ball, 47))
+    with_hippocampus = Head(head.image + 50 * ball, None, labels)
+    first, later = (
+        draw_crop(with_hippocampus, 112, True, np.random.default_rng(1), 0.0, later=each)
+        for each in (False, True)
+    )
+    sizes = [int(is_any(crop.labels, HIPPOCAMPI).sum()) for crop in (first, later)]
+    assert abs(sizes[1] / sizes[0] - 1) > 0.02
+    far = ~dilate(is_any(first.labels, HIPPOCAMPI), 22)
+    assert far.float().mean() > 0.5
+    assert torch.equal(first.image[far], later.image[far])
+
+
+@pytest.mark.parametrize(("found", "loss"), [((900, 800), 0), ((850, 750), 0), ((900, 900), 0.09)])
+def test_only_errors_that_two_scans_do_not_share_count_as_a_difference(found, loss):
+    """The second hippocampus is truly 100 voxels smaller than the first, which has 900."""
+
+    def classes(size):
+        return to_classes(torch.where(torch.arange(2000) < size, 47, 44)).long()
+
+    answers = [torch.nn.functional.one_hot(classes(size), 134).float().log() for size in found]
+    assert difference_loss(answers, [classes(900), classes(800)]) == pytest.approx(loss, abs=1e-6)
+
+
 @pytest.mark.slow
 def test_a_training_that_is_stopped_halfway_ends_as_one_that_was_not(head, tmp_path, monkeypatch):
     monkeypatch.setattr(training, "CHECKPOINT_STEPS", 2)
-    heads = TrainingHeads([head], [head], [Head(head.image)])
+    heads = TrainingHeads([head], [head], [Head(head.image, head.image > 0)], [[head, head]])
     straight, stopped, resumed = new_network(), new_network(), new_network()
     assert [*training.train_segmenter(straight, heads, 5, tmp_path / "a.pt")] == [1, 2, 3, 4, 5]
     [*itertools.islice(training.train_segmenter(stopped, heads, 5, tmp_path / "b.pt"), 3)]

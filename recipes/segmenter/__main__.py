@@ -5,6 +5,7 @@ from pathlib import Path
 import numpy as np
 import torch
 
+from braingrade import __version__
 from braingrade.runtime.devices import choose_device
 from braingrade.segmentation.labels import count_voxels
 from braingrade.segmentation.shipped import BUNDLED_SEGMENTER
@@ -15,11 +16,11 @@ from recipes.segmenter.normalisation import folded
 from recipes.segmenter.sources import training_heads
 from recipes.segmenter.training import train_segmenter
 
-STEPS = 4600
+STEPS = 1900
 
 
 def rebuild_segmenter(data: Path, work: Path, start: Path, steps: int) -> None:
-    heads = training_heads(data, work / "cache")
+    heads = training_heads(data, work / f"cache-{__version__}")
     network = load_segmenter.__wrapped__(start, choose_device()).network
     torch.manual_seed(0)
     for _ in train_segmenter(network, heads, steps, work / "checkpoint.pt"):

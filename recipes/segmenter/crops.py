@@ -24,7 +24,8 @@ from recipes.segmenter.heads import Head
 from recipes.segmenter.tissue import age_tissue, open_temporal_horns, vary_surroundings
 from recipes.segmenter.warps import random_pose, source_points
 
-POINTS_PER_CROP = 9000  # anywhere, and as many again in the medial temporal lobe
+POINTS_PER_CROP = 9000  # anywhere, and as many again in each medial temporal lobe
+BOTH_SIDES_MM = 112  # a crop this large holds both of them
 ATROPHY_SHARE, STRIPPED_SHARE, SLAB_SHARE, CUT_SHARE = 0.4, 0.3, 0.08, 0.03
 OCCIPITAL_SHARE, OCCIPITAL_MM = 0.35, (0.0, -84.0, -12.0)  # where sinuses and thin bone meet cortex
 MEDIAL_TEMPORAL_MM, MEDIAL_TEMPORAL_RADII_MM = (26.0, -15.0, -19.0), (19.0, 33.0, 27.0)
@@ -40,17 +41,30 @@ class Crop:
     voxels: torch.Tensor  # (N, 3) at which the loss is taken
 
 
-def draw_crop(head: Head, size: int, medial_temporal: bool, rng: np.random.Generator) -> Crop:
-    """One cube of ``size`` mm, before any change of scanner."""
+def draw_crop(
+    head: Head,
+    size: int,
+    medial_temporal: bool,
+    rng: np.random.Generator,
+    atrophy_share: float = ATROPHY_SHARE,
+    *,
+    later: bool = False,
+    seen: torch.Tensor | None = None,
+) -> Crop:
+    """One cube of ``size`` mm, before any change of scanner.
+
+    With an equal generator, a ``later`` crop differs only in its hippocampi and amygdalae.
+    ``seen`` replaces the head's own coverage.
+    """
     grid = _random_window(size, medial_temporal, rng)
     pose = random_pose(rng)
-    atrophy = rng.uniform(0.15, 1) if rng.random() < ATROPHY_SHARE else 0.0
+    atrophy = rng.uniform(0.15, 1) if rng.random() < atrophy_share else 0.0
     knots = grid.crop((slice(0, size + 1),) * 3).every(2)
-    source = source_points(knots, pose, head.pulls, atrophy, rng)
+    source = source_points(knots, pose, head.pulls, atrophy, rng, later)
     image = _interpolated(head.image, source)
     coverage = torch.ones_like(image, dtype=torch.bool)
-    if head.coverage is not None:
-        coverage = _nearest(Volume(head.coverage, WORKING_GRID.affine), source)
+    if (seen := head.coverage if seen is None else seen) is not None:
+        coverage = _nearest(Volume(seen, WORKING_GRID.affine), source)
     if head.labels is None:
         kept = coverage & (image > 0)
         return Crop(grid, image, kept, coverage, None, _loss_voxels(grid, kept, rng))
@@ -60,7 +74,7 @@ def draw_crop(head: Head, size: int, medial_temporal: bool, rng: np.random.Gener
         image, labels = _surround(head, image, labels, source, rng)
     kept = image > 0
     if atrophy:
-        labels = open_temporal_horns(labels, grid, atrophy, rng)
+        labels = open_temporal_horns(labels, grid, atrophy, *rng.spawn(1))
         image, labels = age_tissue(image, labels, atrophy, rng)
     if stripped:
         kept &= _stripping_mask(labels, rng)
@@ -76,7 +90,8 @@ def draw_crop(head: Head, size: int, medial_temporal: bool, rng: np.random.Gener
 
 def _random_window(size: int, medial_temporal: bool, rng: np.random.Generator) -> Grid:
     if medial_temporal:
-        centre = np.multiply(MEDIAL_TEMPORAL_MM, [rng.choice([-1, 1]), 1, 1]) + rng.normal(0, 6, 3)
+        side = rng.choice([-1, 1]) * (size < BOTH_SIDES_MM)
+        centre = np.multiply(MEDIAL_TEMPORAL_MM, [side, 1, 1]) + rng.normal(0, 6, 3)
     elif rng.random() < OCCIPITAL_SHARE:
         centre = rng.normal(OCCIPITAL_MM, [18, 6, 14])
     else:
@@ -124,13 +139,15 @@ def _field_of_view(grid: Grid, rng: np.random.Generator) -> torch.Tensor | bool:
 
 def _loss_voxels(grid: Grid, wanted: torch.Tensor, rng: np.random.Generator) -> torch.Tensor:
     """Drawn by place and never by structure, so that the probabilities stay calibrated."""
-    drawn = torch.from_numpy(rng.integers(0, grid.shape[0], (12 * POINTS_PER_CROP, 3)))
+    size = grid.shape[0]
+    drawn = torch.from_numpy(rng.integers(0, size, (size**3 // 4, 3)))
     drawn = drawn[wanted[*drawn.T]]
     points = transform_points(grid.affine, drawn)
     points[:, 0].abs_()
     offsets = (points - torch.tensor(MEDIAL_TEMPORAL_MM)) / torch.tensor(MEDIAL_TEMPORAL_RADII_MM)
     inside = offsets.norm(dim=1) < 1
-    return torch.cat([drawn[~inside][:POINTS_PER_CROP], drawn[inside][:POINTS_PER_CROP]])
+    sides = 1 + (size >= BOTH_SIDES_MM)
+    return torch.cat([drawn[~inside][:POINTS_PER_CROP], drawn[inside][: sides * POINTS_PER_CROP]])
 
 
 def _every_fourth_slice(size: int, rng: np.random.Generator) -> torch.Tensor:

@@ -18,6 +18,7 @@ class Head:
     labels: Volume | None = None  # on their own grid, placed in template space
     # A stripped brain also has other people's heads to lie in.
     surroundings: torch.Tensor | None = None  # (N, 2, ...) on the half grid: image and cavity
+    voxel_mm: float = 1.0
 
     @cached_property
     def half_labels(self) -> torch.Tensor:
@@ -34,3 +35,4 @@ class TrainingHeads:
     manual: Sequence[Head]  # stripped, at 1 mm. They alone decide where borders lie.
     whole: Sequence[Head]  # at 2 mm, model-labelled. They teach the skull, and other anatomies.
     slabs: Sequence[Head]  # old brains without labels. They teach consistency.
+    rescans: Sequence[Sequence[Head]]  # manual brains again: a sharp scan, then soft ones

@@ -1,16 +1,24 @@
 """What manual labels, model-labelled heads and unlabelled brains each ask of the network."""
 
 import itertools
+from collections.abc import Sequence
 
 import torch
 import torch.nn.functional as F
 
 from braingrade.segmentation import labels as names
-from braingrade.segmentation.labels import CLASS_COUNT, is_any, to_classes
+from braingrade.segmentation.labels import CLASS_COUNT, is_any, to_classes, to_labels
 
 MEDIAL_TEMPORAL = names.HIPPOCAMPI + names.AMYGDALAE + names.TEMPORAL_HORNS + names.ENTORHINAL
 _CLASSES = to_classes(torch.tensor(MEDIAL_TEMPORAL)).long()
 _DICE_WEIGHTS = torch.ones(CLASS_COUNT).index_fill(0, _CLASSES, 3.0)
+_LABEL_OF_CLASS = to_labels(torch.arange(CLASS_COUNT))
+_FOLLOWED = (
+    1.0 * is_any(_LABEL_OF_CLASS, names.HIPPOCAMPI)
+    + 1.5 * is_any(_LABEL_OF_CLASS, names.AMYGDALAE)
+    + 0.3 * is_any(_LABEL_OF_CLASS, names.TEMPORAL_HORNS + names.LATERAL_VENTRICLES)
+    + 0.3 * is_any(_LABEL_OF_CLASS, names.ENTORHINAL)
+)
 _CORNERS = torch.tensor(list(itertools.product((-1, 1), repeat=3)))
 
 
@@ -59,7 +67,17 @@ def _volume_error(volumes: torch.Tensor, wanted: torch.Tensor) -> torch.Tensor:
     return ((volumes - wanted).abs() / (wanted + 100)).sum() / 4
 
 
-def pair_loss(first: torch.Tensor, second: torch.Tensor) -> torch.Tensor:
-    """Two scans of one anatomy must give the same medial temporal volumes."""
-    volumes = first.exp().sum(0), second.exp().sum(0)
-    return _volume_error(volumes[0] - volumes[1] + volumes[1].detach(), volumes[1].detach())
+def difference_loss(
+    log_probabilities: Sequence[torch.Tensor], classes: Sequence[torch.Tensor]
+) -> torch.Tensor:
+    """The volumes of each later scan must differ from the first's as their labels do.
+
+    Errors that the scans share cancel, so that a small bias under blur, or a muted response to
+    atrophy, is not lost among them.
+    """
+    sizes = torch.stack([torch.bincount(each, minlength=CLASS_COUNT) for each in classes])
+    errors = torch.stack([each.exp().sum(0) for each in log_probabilities]) - sizes
+    relative = (errors[1:] - errors[0]) / (sizes[0] + 100)
+    # Below 2% the difference is mostly that of the sampled voxels.
+    each = F.smooth_l1_loss(relative, torch.zeros_like(relative), reduction="none", beta=0.02)
+    return (each * _FOLLOWED.to(each.device)).sum()

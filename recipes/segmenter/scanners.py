@@ -11,9 +11,11 @@ from braingrade.imaging.intensity import GREY, WHITE, standardise
 from recipes.segmenter.warps import smooth_noise
 
 CHANGES = {"none": 0.3, "sharper": 0.2, "blurred": 0.25, "coarser": 0.25}
+AS_IT_IS = {"none": 1.0}
 SHARP, SOFT = {"none": 0.4, "sharper": 0.6}, {"blurred": 0.55, "coarser": 0.45}
 # By how much a blur of 1 mm lowers the fitted levels of grey and white matter.
-GREY_DROP, WHITE_DROP = 0.06, 0.045
+GREY_DROP, WHITE_DROP = 0.05, 0.045
+WHITE_OVER_GREY = 1.18, 1.3, 1.5, 1.9  # each range between these is drawn equally often
 
 
 def other_scanner(
@@ -22,9 +24,34 @@ def other_scanner(
     rng: np.random.Generator,
     changes: Mapping[str, float] = CHANGES,
 ) -> tuple[torch.Tensor, float]:
-    """A crop at 1 mm as another scan of it would be preprocessed, and that scan's voxel size."""
-    if rng.random() < 0.15:
-        image = _move(image, rng)
+    """A crop at 1 mm as another scan of it would be preprocessed, and that scan's voxel size.
+
+    Equal generators give the same contrast and bias, whatever the ``changes``.
+    """
+    motion, resolution = rng.spawn(2)
+    # Voxels mix tissues at the scanner's own contrast. Standardising a flat contrast afterwards
+    # darkens the borders of fluid, which a blur of the standardised image would never show.
+    grey = WHITE / float(np.interp(rng.random(), np.linspace(0, 1, 4), WHITE_OVER_GREY))
+    image = image + _greyness(image) * (grey - GREY)
+    if motion.random() < 0.15:
+        image = _move(image, motion)
+    image, voxel_mm, blur_mm = _change_resolution(image, voxel_mm, resolution, changes)
+    image = standardise(image.clamp(min=0), grey, WHITE)
+    image = _vary_grey_matter(_change_contrast(image, blur_mm, rng), rng)
+    image *= 1 + rng.uniform(0, 0.05) * smooth_noise(image.shape, 40, rng)[0]
+    noise = smooth_noise(image.shape, voxel_mm * rng.uniform(1.2, 1.8), rng)[0]
+    return (image + noise * (16 * rng.random() ** 2)).abs(), voxel_mm
+
+
+def _greyness(image: torch.Tensor) -> torch.Tensor:
+    """1 at the level of grey matter, and down to 0 at black and at white matter."""
+    return (image / GREY).minimum((WHITE - image) / (WHITE - GREY)).clamp(min=0)
+
+
+def _change_resolution(
+    image: torch.Tensor, voxel_mm: float, rng: np.random.Generator, changes: Mapping[str, float]
+) -> tuple[torch.Tensor, float, float]:
+    """The image, its voxel size, and about how much blur was added."""
     change = rng.choice(list(changes), p=list(changes.values()))
     blur_mm = 0.0
     if change == "sharper":
@@ -36,10 +63,7 @@ def other_scanner(
     elif change == "coarser" and voxel_mm == 1:
         image, voxel_mm = _coarsen(image, rng)
         blur_mm = 0.7 * (voxel_mm - 1)
-    image = _vary_grey_matter(_change_contrast(image.clamp(min=0), blur_mm, rng), rng)
-    image *= 1 + rng.uniform(0, 0.05) * smooth_noise(image.shape, 40, rng)[0]
-    noise = smooth_noise(image.shape, voxel_mm * rng.uniform(1.2, 1.8), rng)[0]
-    return (image + noise * (16 * rng.random() ** 2)).abs(), voxel_mm
+    return image, voxel_mm, blur_mm
 
 
 def _move(image: torch.Tensor, rng: np.random.Generator) -> torch.Tensor:
@@ -81,5 +105,5 @@ def _change_contrast(image: torch.Tensor, blur_mm: float, rng: np.random.Generat
 
 def _vary_grey_matter(image: torch.Tensor, rng: np.random.Generator) -> torch.Tensor:
     """Sequences differ in how bright the amygdala and other deep grey matter are beside cortex."""
-    greyness = (image / GREY).minimum((WHITE - image) / (WHITE - GREY)).clamp(min=0)
-    return image + greyness * rng.uniform(0, 16) * (0.4 + smooth_noise(image.shape, 28, rng)[0])
+    change = rng.uniform(0, 16) * (0.4 + smooth_noise(image.shape, 28, rng)[0])
+    return image + _greyness(image) * change

@@ -1,5 +1,6 @@
 """The scans that the segmenter learns from, preprocessed once, and who is kept out."""
 
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -14,6 +15,7 @@ from braingrade.imaging.resampling import resample
 from braingrade.segmentation.labels import OTHER_INTRACRANIAL
 from recipes.segmenter.grafting import graft
 from recipes.segmenter.heads import Head, TrainingHeads
+from recipes.segmenter.rescans import simulated_rescans
 
 TEST_EVERY = 7
 DONORS_PER_BRAIN = 10
@@ -63,25 +65,36 @@ def training_heads(data: Path, cache: Path) -> TrainingHeads:
     cache.mkdir(parents=True, exist_ok=True)
     whole = [_whole_head(_scans(data, "ixi", person)[0], cache) for person in ixi_split(data)[0]]
     rng = np.random.default_rng(0)
-    manual = [
-        _manual_brain(path, [whole[i] for i in rng.choice(len(whole), DONORS_PER_BRAIN)], cache)
-        for path in manual_scans(data, "train")
-    ]
-    return TrainingHeads(manual, whole, [_slab(path, cache) for path in unlabelled_slabs(data)])
+    manual, rescans = [], []
+    for path in manual_scans(data, "train"):
+        donors = [whole[i] for i in rng.choice(len(whole), DONORS_PER_BRAIN)]
+        labels = _manual_labels(path)
+        manual.append(_manual_brain(path, labels, donors, cache))
+        for contrast, scans in enumerate(simulated_rescans(read_image(path).volume, rng)):
+            stem = cache / f"{path.name}.{contrast}"
+            rescans.append([
+                _rescan(manual[-1], labels, _cached(Path(f"{stem}.{number}.pt"), scan), scan)
+                for number, scan in enumerate(scans)
+            ])  # fmt: skip
+    slabs = [_slab(path, cache) for path in unlabelled_slabs(data)]
+    return TrainingHeads(manual, whole, slabs, rescans)
 
 
 def _whole_head(path: Path, cache: Path) -> Head:
     stored = _preprocessed(path, cache)
-    return Head(stored["image"], stored["coverage"], _placed(reference_labels(path), stored))
+    labels = _placed(reference_labels(path), stored)
+    return Head(stored["image"], stored["coverage"], labels, voxel_mm=2.0)
 
 
-def _manual_brain(path: Path, donors: list[Head], cache: Path) -> Head:
-    stored, native = _preprocessed(path, cache), reference_labels(path)
-    # The manual protocol leaves the fluid in the sulci without a label.
-    kept = read_image(path).volume.data > 0
-    labels = _placed(
-        native.with_data(native.data.maximum(kept.byte() * OTHER_INTRACRANIAL)), stored
-    )
+def _manual_labels(path: Path) -> Volume:
+    """The manual protocol leaves the fluid in the sulci without a label, so it gets one here."""
+    labels, kept = reference_labels(path), read_image(path).volume.data > 0
+    return labels.with_data(labels.data.maximum(kept.byte() * OTHER_INTRACRANIAL))
+
+
+def _manual_brain(path: Path, native: Volume, donors: list[Head], cache: Path) -> Head:
+    stored = _preprocessed(path, cache)
+    labels = _placed(native, stored)
     grafts = cache / f"{path.name}.grafts.pt"
     if not grafts.exists():
         mask = resample(labels.with_data(labels.data > 0), WORKING_GRID)
@@ -90,19 +103,25 @@ def _manual_brain(path: Path, donors: list[Head], cache: Path) -> Head:
     return Head(stored["image"], None, labels, torch.load(grafts, mmap=True))
 
 
+def _rescan(brain: Head, native: Volume, stored: dict[str, torch.Tensor], scan: Volume) -> Head:
+    voxel_mm = scan.grid.voxel_mm3 ** (1 / 3)
+    return replace(brain, image=stored["image"], labels=_placed(native, stored), voxel_mm=voxel_mm)
+
+
 def _slab(path: Path, cache: Path) -> Head:
     stored = _preprocessed(path, cache)
     return Head(stored["image"], stored["coverage"])
 
 
 def _preprocessed(path: Path, cache: Path) -> dict[str, torch.Tensor]:
-    stored = cache / f"{path.name}.pt"
+    masks = [read_image(mask).volume for mask in path.parent.glob("*desc-coverage_mask.nii.gz")]
+    return _cached(cache / f"{path.name}.pt", read_image(path).volume, *masks)
+
+
+def _cached(stored: Path, volume: Volume, seen: Volume | None = None) -> dict[str, torch.Tensor]:
+    """The scan preprocessed. Only the slabs, which are registered, say what they have ``seen``."""
     if not stored.exists():
-        volume = read_image(path).volume
-        if masks := list(path.parent.glob("*desc-coverage_mask.nii.gz")):
-            scan, _ = adopt_registered(volume, read_image(masks[0]).volume)
-        else:
-            scan, _ = preprocess(volume)
+        scan, _ = preprocess(volume) if seen is None else adopt_registered(volume, seen)
         to_native = IDENTITY if scan.to_native is None else scan.to_native
         image = convolve(scan.image, SHARPEN).clamp(min=0).round().short()
         torch.save(

@@ -1,8 +1,8 @@
 """Train the segmenter, with checkpoints."""
 
 import logging
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -15,27 +15,16 @@ from braingrade.runtime.optimisers import MuonWithAdam, warm_then_decay
 from braingrade.segmentation.features import Features, Voxels
 from braingrade.segmentation.labels import to_classes
 from braingrade.segmentation.network import SegmentationNetwork, View
-from recipes.segmenter.crops import Crop, draw_crop
-from recipes.segmenter.heads import Head, TrainingHeads
-from recipes.segmenter.losses import allowed_classes, consistency_loss, manual_loss, pair_loss
+from recipes.segmenter.crops import BOTH_SIDES_MM
+from recipes.segmenter.examples import Example, mixed_examples, series
+from recipes.segmenter.heads import TrainingHeads
+from recipes.segmenter.losses import allowed_classes, consistency_loss, difference_loss, manual_loss
 from recipes.segmenter.normalisation import add_normalisation
-from recipes.segmenter.scanners import CHANGES, SHARP, SOFT, other_scanner
 
-LEARNING_RATE = 7e-4
+LEARNING_RATE = 3e-4
 CHECKPOINT_STEPS = 100
-MEDIAL_TEMPORAL_SHARE = 0.4
-PAIR_SHARE = 0.35  # of the steps: one medial temporal crop, both sharp and soft
-SLAB_SHARE = 0.25  # of the crops without manual labels
+SERIES_SHARE = 0.42  # of the steps: three scans of one brain
 logger = logging.getLogger(__name__)
-
-
-@dataclass(frozen=True)
-class _Example:
-    crop: Crop
-    clean: View
-    changed: View  # as from another scanner
-    is_manual: bool
-    medial_temporal: bool
 
 
 def train_segmenter(
@@ -43,65 +32,39 @@ def train_segmenter(
 ) -> Iterator[int]:
     """Train in place, from ``checkpoint`` if it exists. Yields the number of steps done."""
     device, rng = network.classify.weight.device, np.random.default_rng(steps)
-    typical = [each for _ in range(6) for each in _examples(heads, 80, False, rng, device)]
+    typical = [each for _ in range(6) for each in mixed_examples(heads, 80, rng, device)]
     add_normalisation(network, [each.changed for each in typical])
     optimiser = MuonWithAdam(network, weight_decay=0.05)
     losses = []
     for step in range(_restore(checkpoint, network, optimiser), steps):
         rng = np.random.default_rng(step)
-        # The end is like real use: larger crops, and normalisation by fixed statistics.
+        # The end is like real use, with larger crops.
         size = 80 if step < 0.965 * steps else 96 if step < 0.993 * steps else 128
-        paired = rng.random() < PAIR_SHARE
-        examples = _examples(heads, size, paired, rng, device)
+        is_series = rng.random() < SERIES_SHARE
+        if is_series:  # in a small crop, the network's allowance for blur is not that of real use
+            examples = series(heads, max(size, BOTH_SIDES_MM), rng, device)
+        else:
+            examples = mixed_examples(heads, size, rng, device)
         network.eval()
         guides = [_clean_answer(network, example) for example in examples]
-        network.train(step < 0.75 * steps)
+        # Normalisation is fixed from halfway, and for a series, whose one anatomy is not typical.
+        network.train(step < 0.5 * steps and not is_series)
         answers = _log_probabilities(network, examples, [each.changed for each in examples])
-        parts = torch.stack([_loss(*each) for each in zip(examples, answers, guides, strict=True)])
-        (parts.sum() + (1.5 * pair_loss(*answers[:2]) if paired else 0)).backward()
+        loss = torch.stack([*map(_loss, examples, answers, guides)]).sum()
+        if is_series:
+            loss = 0.6 * loss + difference_loss(answers, [_classes(each) for each in examples])
+        loss.backward()
         optimiser.step(LEARNING_RATE * warm_then_decay(step / steps, warm_up=0.01))
-        losses.append(parts.tolist())
+        losses.append(loss.item())
         if (step + 1) % CHECKPOINT_STEPS == 0 or step + 1 == steps:
-            logger.info("step %d of %d: losses %s", step + 1, steps, np.mean(losses, 0).round(3))
+            logger.info("step %d of %d: loss %.3f", step + 1, steps, np.mean(losses))
             _save(checkpoint, network, optimiser, step + 1)
             losses.clear()
         yield step + 1
 
 
-def _examples(
-    heads: TrainingHeads, size: int, paired: bool, rng: np.random.Generator, device: torch.device
-) -> list[_Example]:
-    """Two examples with manual labels, and one without."""
-
-    def scanned(crop: Crop, voxel_mm: float, changes: Mapping[str, float]) -> View:
-        return _view(crop, *other_scanner(crop.image, voxel_mm, rng, changes), device)
-
-    def draw(pool: Sequence[Head], share: float, changes: Mapping[str, float]) -> _Example:
-        voxel_mm = 2.0 if pool is heads.whole else 1.0
-        while True:
-            medial_temporal = rng.random() < share
-            crop = draw_crop(pool[rng.integers(len(pool))], size, medial_temporal, rng)
-            if len(crop.voxels):
-                break
-        views = _view(crop, crop.image, voxel_mm, device), scanned(crop, voxel_mm, changes)
-        return _Example(crop, *views, pool is heads.manual, medial_temporal)
-
-    if paired:
-        sharp = draw(heads.manual, 1.0, SHARP)
-        manual = [sharp, replace(sharp, changed=scanned(sharp.crop, 1.0, SOFT))]
-    else:
-        manual = [draw(heads.manual, MEDIAL_TEMPORAL_SHARE / 2, CHANGES) for _ in range(2)]
-    if rng.random() < SLAB_SHARE:
-        return [*manual, draw(heads.slabs, 2 * MEDIAL_TEMPORAL_SHARE, CHANGES)]
-    return [*manual, draw(heads.whole, MEDIAL_TEMPORAL_SHARE, CHANGES)]
-
-
-def _view(crop: Crop, image: torch.Tensor, voxel_mm: float, device: torch.device) -> View:
-    return View((image * crop.kept).to(device), crop.coverage.to(device), crop.grid, voxel_mm)
-
-
 @torch.no_grad()
-def _clean_answer(network: SegmentationNetwork, example: _Example) -> torch.Tensor | None:
+def _clean_answer(network: SegmentationNetwork, example: Example) -> torch.Tensor | None:
     """None where the labels are guide enough, which saves a pass."""
     if example.is_manual or (example.crop.labels is not None and not example.medial_temporal):
         return None
@@ -109,7 +72,7 @@ def _clean_answer(network: SegmentationNetwork, example: _Example) -> torch.Tens
 
 
 def _log_probabilities(
-    network: SegmentationNetwork, examples: list[_Example], views: list[View]
+    network: SegmentationNetwork, examples: list[Example], views: list[View]
 ) -> list[torch.Tensor]:
     device = views[0].image.device
     with reduced_precision(device):
@@ -127,12 +90,18 @@ def _chosen(features: Features, voxels: torch.Tensor) -> Voxels:
     return Voxels(cells.context.index_select(0, rows), cells.around.index_select(1, rows))
 
 
-def _loss(example: _Example, answer: torch.Tensor, clean: torch.Tensor | None) -> torch.Tensor:
+def _loss(example: Example, answer: torch.Tensor, clean: torch.Tensor | None) -> torch.Tensor:
     labels, voxels = example.crop.labels, example.crop.voxels
-    if labels is not None and example.is_manual:
-        return manual_loss(answer, to_classes(labels[*voxels.T]).long().to(answer.device))
+    if example.is_manual:
+        return manual_loss(answer, _classes(example))
     allowed = None if labels is None else allowed_classes(labels, voxels).to(answer)
     return consistency_loss(answer, (answer.detach() if clean is None else clean).exp(), allowed)
+
+
+def _classes(example: Example) -> torch.Tensor:
+    assert example.crop.labels is not None
+    labels = example.crop.labels[*example.crop.voxels.T]
+    return to_classes(labels).long().to(example.changed.image.device)
 
 
 def _save(path: Path, network: nn.Module, optimiser: MuonWithAdam, step: int) -> None:

@@ -33,6 +33,7 @@ class Change:
     reach_mm: float
     healthy: tuple[float, float]
     atrophied: tuple[float, float]
+    between_visits: float = 0.0  # at most, either way
 
 
 CHANGES = [
@@ -40,9 +41,9 @@ CHANGES = [
     Change(names.LATERAL_VENTRICLES, 11.0, (0.0, 1.0), (0.0, 13.0)),
     Change(names.THIRD_VENTRICLE, 4.0, (0.0, 0.7), (0.5, 3.5)),
     *[Change((horn,), 3.5, (0.0, 1.0), (0.0, 6.0)) for horn in names.TEMPORAL_HORNS],
-    *[Change((each,), 2.5, (-1.0, 0.9), (-1.7, 0.4)) for each in names.HIPPOCAMPI],
-    *[Change((each,), 5.0, (-0.9, 0.9), (-1.2, 0.5)) for each in names.HIPPOCAMPI],
-    *[Change((each,), 3.0, (-0.8, 0.8), (-1.5, 0.4)) for each in names.AMYGDALAE],
+    *[Change((each,), 2.5, (-1.0, 0.9), (-1.7, 0.4), 0.6) for each in names.HIPPOCAMPI],
+    *[Change((each,), 5.0, (-0.9, 0.9), (-1.2, 0.5), 0.7) for each in names.HIPPOCAMPI],
+    *[Change((each,), 3.0, (-0.8, 0.8), (-1.5, 0.4), 0.6) for each in names.AMYGDALAE],
 ]
 
 
@@ -87,9 +88,17 @@ def smooth_noise(
 
 
 def source_points(
-    grid: Grid, pose: Affine, pulls: list[Pull], atrophy: float, rng: np.random.Generator
+    grid: Grid,
+    pose: Affine,
+    pulls: list[Pull],
+    atrophy: float,
+    rng: np.random.Generator,
+    later: bool,
 ) -> torch.Tensor:
-    """For each point of a 2 mm grid, where its tissue lies in the head: ``(X, Y, Z, 3)``."""
+    """For each point of a 2 mm grid, where its tissue lies in the head: ``(X, Y, Z, 3)``.
+
+    At a ``later`` visit, the hippocampi and amygdalae have another size.
+    """
     strength = rng.uniform(0.1, 1.2)
     shift = sum(smooth_noise(grid.shape, mm / 2, rng, 3) * (strength * sd) for mm, sd in WAVES)
     points = transform_points(pose, grid_points(grid) + shift.movedim(0, -1)).reshape(-1, 3)
@@ -97,6 +106,7 @@ def source_points(
     for pull in pulls:
         healthy, atrophied = rng.uniform(*pull.change.healthy), rng.uniform(*pull.change.atrophied)
         outwards_mm = healthy + atrophy * (atrophied - healthy)
+        outwards_mm += later * pull.change.between_visits * rng.uniform(-1, 1)
         velocity[:, *pull.box].add_(pull.velocity, alpha=outwards_mm / FLOW_STEPS)
     for _ in range(FLOW_STEPS if pulls else 0):
         points = points + sample(velocity, HALF_GRID, points).T
