@@ -1,4 +1,4 @@
-"""Train the bundled segmenter further: about an hour on one core with bfloat16."""
+"""Train the bundled segmenter further: 45 minutes on one core with bfloat16."""
 
 from pathlib import Path
 

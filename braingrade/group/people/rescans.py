@@ -6,11 +6,11 @@ from scipy.special import stdtrit
 
 # From the card of the bundled segmenter: the mean absolute difference of left plus right, in %.
 RESCAN_PERCENT = {
-    "hippocampus": 1.2,
-    "amygdala": 1.5,
-    "entorhinal cortex": 2.9,
-    "temporal horn": 3.5,
-    "lateral ventricle": 3.2,
+    "hippocampus": 1.5,
+    "amygdala": 1.3,
+    "entorhinal cortex": 2.4,
+    "temporal horn": 4.7,
+    "lateral ventricle": 2.8,
 }
 RESCANS = 3
 
