@@ -108,8 +108,7 @@ def _fit_field(
     weights = precision.sum(0)
     excess = (precision * (raw.log() - means.log())).sum(0)
     roughness = torch.tensor(np.square(ORDERS).sum(1)).to(raw)
-    weighted = (basis * weights.sqrt()[:, None]).float()  # in double, this takes most of the fit
-    normal = weighted.T @ weighted + torch.diag(STIFFNESS * weights.sum() * roughness)
+    normal = (basis.T * weights) @ basis + torch.diag(STIFFNESS * weights.sum() * roughness)
     coefficients: torch.Tensor = torch.linalg.solve(normal, basis.T @ excess)
     return coefficients
 

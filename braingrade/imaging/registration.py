@@ -92,7 +92,7 @@ def _refine(level: _Level, affine: Affine, max_steps: int) -> tuple[Affine, floa
         affine = affine + step
         if np.abs(step * [*[BRAIN_RADIUS_MM] * 3, 1]).max() < CONVERGED_MM:
             break
-    return affine, explained
+    return affine.round(7), explained  # the last digits depend on the number of threads
 
 
 def _gauss_newton_step(level: _Level, affine: Affine) -> tuple[Affine, float]:
