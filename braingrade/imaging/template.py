@@ -6,7 +6,6 @@ from typing import Literal
 
 import numpy as np
 import torch
-from isal import igzip
 
 from braingrade.imaging.geometry import WORKING_GRID
 
@@ -19,6 +18,7 @@ def template(kind: Literal["t1", "gm", "wm"] = "t1") -> torch.Tensor:
 
 def read_template(kind: str) -> torch.Tensor:
     import nibabel as nib
+    from isal import igzip
 
     # Importing nilearn's loader would cost seconds in every run.
     name = f"nilearn/datasets/data/mni_icbm152_{kind}_tal_nlin_sym_09a_converted.nii.gz"
