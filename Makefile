@@ -56,7 +56,6 @@ figures: install
 	$(BIN)/python -m benchmarks.held_out_changes $(DATA) $(WORK)
 	$(BIN)/python -m benchmarks.other_scanner $(DATA) $(WORK)
 	$(BIN)/python -m benchmarks.stability $(DATA) $(WORK)
-	$(BIN)/python -m benchmarks.held_out_changes $(DATA) $(WORK)
 	$(BIN)/python -m benchmarks.quality_gate $(DATA) $(WORK)
 	$(BIN)/python -m benchmarks.group_errors $(DATA) $(WORK)
 	$(BIN)/python -m benchmarks.group_change $(DATA) $(WORK)
@@ -64,5 +63,6 @@ figures: install
 benchmark: install
 	$(BIN)/python -m benchmarks.speed $(DATA) $(WORK)
 	$(BIN)/python -m benchmarks.scaling $(DATA) $(WORK)
+	$(BIN)/python -m benchmarks.features $(DATA) $(WORK)
 	$(BIN)/python -m benchmarks.group_speed $(DATA) $(WORK)
 	$(BIN)/python -m benchmarks.device --device cpu
