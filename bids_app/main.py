@@ -11,7 +11,7 @@ from bids_app.exits import Exit, NotBidsError
 from bids_app.interrupts import interruptible
 from bids_app.parser import parse
 from braingrade.runtime.errors import BraingradeError, NothingSelectedError
-from braingrade.runtime.process import collect_garbage_seldom, keep_freed_memory
+from braingrade.runtime.process import exit_quickly, keep_freed_memory
 
 logger = logging.getLogger(__name__)
 
@@ -19,7 +19,7 @@ logger = logging.getLogger(__name__)
 def main(argv: Sequence[str] | None = None) -> int:
     args = parse(argv)
     if argv is None and args.level != "group":  # the process is ours, and works on images
-        collect_garbage_seldom()
+        exit_quickly()
         keep_freed_memory()
     become_owner(args.out_dir, args.bids_dir)
     from bids_app.display import start_logging

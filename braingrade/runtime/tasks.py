@@ -12,7 +12,7 @@ from multiprocessing.queues import SimpleQueue
 from typing import Any
 
 from braingrade.runtime.gpu_check import gpu_is_offered
-from braingrade.runtime.process import collect_garbage_seldom, keep_freed_memory
+from braingrade.runtime.process import exit_quickly, keep_freed_memory, limit_kept_memory
 
 
 @dataclass(frozen=True)
@@ -65,7 +65,7 @@ def run_tasks(tasks: Sequence[Task], workers: Workers) -> Iterator[tuple[Task, A
     if workers.count == 1 and not workers.isolated:
         set_threads(workers.threads)
         for name in order.static_order():
-            yield by_name[name], by_name[name].call()
+            yield by_name[name], _run(by_name[name].call)
         return
     order.prepare()
     pool = _start_pool(workers)
@@ -73,7 +73,7 @@ def run_tasks(tasks: Sequence[Task], workers: Workers) -> Iterator[tuple[Task, A
     try:
         while order.is_active():
             running |= {
-                pool.submit(by_name[name].call): by_name[name] for name in order.get_ready()
+                pool.submit(_run, by_name[name].call): by_name[name] for name in order.get_ready()
             }
             for future in wait(running, return_when=FIRST_COMPLETED).done:
                 task = running.pop(future)
@@ -84,6 +84,11 @@ def run_tasks(tasks: Sequence[Task], workers: Workers) -> Iterator[tuple[Task, A
             for process in list(pool._processes.values()):
                 process.kill()
         pool.shutdown(cancel_futures=True)
+
+
+def _run(call: Callable[[], Any]) -> Any:
+    limit_kept_memory()
+    return call()
 
 
 def _start_pool(workers: Workers) -> ProcessPoolExecutor:
@@ -101,7 +106,7 @@ def _start_pool(workers: Workers) -> ProcessPoolExecutor:
 def _start_worker(numbers: "SimpleQueue[int]", workers: Workers) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent stops its workers
     threading.Thread(target=_exit_with_parent, daemon=True).start()
-    collect_garbage_seldom()
+    exit_quickly()
     keep_freed_memory()
     set_threads(workers.threads)
     if workers.gpus > 1:
