@@ -95,6 +95,12 @@ def flat_index(voxels: torch.Tensor, shape: Sequence[int]) -> torch.Tensor:
     return z.add(y, alpha=shape[2]).add_(x, alpha=shape[1] * shape[2])
 
 
+def corner_indices(voxels: torch.Tensor, grid: Grid) -> torch.Tensor:
+    """The flat indices ``(8 * N,)`` of the cubes that start at voxels, corner by corner."""
+    steps = flat_index(voxels.new_tensor(CORNERS), grid.shape)
+    return (steps[:, None] + flat_index(voxels, grid.shape)).flatten()
+
+
 def transform_points(matrix: Affine, points: torch.Tensor) -> torch.Tensor:
     """Apply an affine to points ``(..., 3)``."""
     affine = torch.as_tensor(matrix, dtype=torch.float32, device=points.device)

@@ -4,10 +4,10 @@ import numpy as np
 import torch
 
 from braingrade.imaging.geometry import (
-    CORNERS,
     WORKING_GRID,
     Grid,
     Volume,
+    corner_indices,
     flat_index,
     transform_points,
 )
@@ -54,8 +54,7 @@ def _vote(found: Segmentation, points: torch.Tensor) -> torch.Tensor:
     fractions = points.T.contiguous().frac_()
     x, y, z = torch.stack([1 - fractions, fractions], 1)
     weights = (x[:, None, None] * y[:, None] * z).flatten(0, 2)
-    corners = flat_index(points.new_tensor(CORNERS), WORKING_GRID.shape)
-    index = (flat_index(points, WORKING_GRID.shape) + corners[:, None]).flatten()
+    index = corner_indices(points, WORKING_GRID)
     first, second, lead = (
         values.flatten().index_select(0, index).view(weights.shape)
         for values in (found.labels, found.runner_up, found.lead)

@@ -6,7 +6,14 @@ import torch
 
 from braingrade.imaging.components import largest_solid
 from braingrade.imaging.filters import dilate, erode
-from braingrade.imaging.geometry import CORNERS, HALF_GRID, WORKING_GRID, Grid, every, flat_index
+from braingrade.imaging.geometry import (
+    CORNERS,
+    HALF_GRID,
+    WORKING_GRID,
+    corner_indices,
+    every,
+    flat_index,
+)
 from braingrade.imaging.template import template_brain
 from braingrade.runtime.devices import Batching, reduced_precision
 from braingrade.segmentation.features import Features, Voxels
@@ -91,20 +98,15 @@ def _read_cells(
     """The eight voxels of each cell: their places in the flattened grid, and their classes."""
 
     def read(part: slice) -> tuple[torch.Tensor, ...]:
-        around = _corners(cells[part], HALF_GRID)
+        around = corner_indices(cells[part], HALF_GRID)
         classes = _candidates(torch.cat([each.flatten().index_select(0, around) for each in rough]))
-        places = _corners(2 * cells[part], WORKING_GRID)
+        places = corner_indices(2 * cells[part], WORKING_GRID)
         return places, *_two_most_likely(network, features.at(cells[part]), classes)
 
     batching = Batching(VOXELS_AT_ONCE[cells.device.type] // len(CORNERS))
     parts = zip(*batching.map(read, max(len(cells), 1)), strict=True)
     places, first, second, lead = map(torch.cat, parts)
     return places, (first, second, lead)
-
-
-def _corners(voxels: torch.Tensor, grid: Grid) -> torch.Tensor:
-    steps = flat_index(voxels.new_tensor(CORNERS), grid.shape)
-    return (steps[:, None] + flat_index(voxels, grid.shape)).flatten()
 
 
 def _candidates(nearby: torch.Tensor) -> torch.Tensor:
