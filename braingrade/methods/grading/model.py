@@ -90,7 +90,7 @@ class GradingModel(nn.Module):
         }
 
         def draw(labels: torch.Tensor) -> torch.Tensor:
-            """In steps of 1/64, which makes its files a sixth the size."""
+            """In steps of 1/64, which makes its files several times smaller."""
             return ensembles[0].as_one_map(maps * 64, labels).round_().div_(64)
 
         return Assessment(log_odds, draw, measures.grades[0])
