@@ -1,5 +1,8 @@
 """The paper's comparison on the same held-out people: its ensemble, one U-Net, and our default.
 
+The networks are trained on half of the people. The classifiers are cross-validated in the other
+half, which needs one ensemble where the train level needs three for each fold.
+
 It takes hours. Run it again after a kill: it loses only the networks in flight.
 """
 
@@ -12,26 +15,31 @@ from pathlib import Path
 
 import numpy as np
 from scipy.special import expit
+from sklearn.decomposition import PCA
 
 import braingrade
 from benchmarks.training_checks import old_and_young
 from braingrade.cohort.metrics import auc_difference, metrics_table
+from braingrade.cohort.sample import Sample
 from braingrade.cohort.splits import stratified_folds
-from braingrade.methods.bundles import MODEL
+from braingrade.methods.grading.graph_classifier.classifier_training import fit_classifier
+from braingrade.methods.grading.graph_classifier.graph import Measures
+from braingrade.methods.grading.settings import GradingSettings
 from braingrade.reports.numbers import interval, number
 from braingrade.runtime.tasks import Task, Workers, available_cores, run_tasks
 from braingrade.runtime.weights import load_tensors
-from braingrade.training.baselines import baseline_log_odds
+from braingrade.segmentation.labels import LABELS, NAMES
 from braingrade.training.enrolment import enrol
-from braingrade.training.folds import Fold, pooled
-from braingrade.training.plans.grading.plan import fold_tasks
+from braingrade.training.folds import Fold
+from braingrade.training.plans.grading.ensemble_fit import EnsembleFit
+from braingrade.training.plans.grading.plan import covered_structures, fold_tasks, held_out_measures
 from braingrade.training.runners import LocalRunner
 from braingrade.training.study import Study
 from recipes import oasis1
 from recipes.arguments import arguments
 
 COHORTS = {"ixi": old_and_young, "oasis1-slabs": oasis1.cohort}
-FOLDS = 3
+CLASSIFIER_FOLDS = 5
 DEFAULT = "Our default", "readout"
 # One epoch of a few locations at the least width: it shows only that everything runs.
 SHORTENED = {"locations_per_axis": 3, "epochs": 1, "classifier_epochs": 1, "scanner_copies": 0}
@@ -39,25 +47,19 @@ SHORTENED_PEOPLE = 16  # of each class
 logger = logging.getLogger(__name__)
 
 
-def configs(
-    cohort: str, width: int, shortened: bool
-) -> dict[tuple[str, str], braingrade.TrainingConfig]:
-    """Variants that differ only in fusion or classifier share their U-Nets."""
+def configs(cohort: str, width: int, shortened: bool) -> dict[str, braingrade.TrainingConfig]:
+    """The two fusions share their U-Nets."""
     paper = {"preset": "paper", "width": 2 if shortened else width}
     networks = {
         DEFAULT[0]: {"mirror": True},
-        "One U-Net for all": paper | {"networks": "individual", "fusion": "unweighted"},
-        "Ensemble, unweighted": paper | {"fusion": "unweighted"},
         "Ensemble, weighted": paper,
+        "Ensemble, unweighted": paper | {"fusion": "unweighted"},
+        "One U-Net for all": paper | {"networks": "individual", "fusion": "unweighted"},
     }
     # Every row's classifier reads the same. Age would give away which people are the old ones.
     features = ["grade"] if cohort == "ixi" else ["grade", "age"]
     common = {"features": features} | (SHORTENED if shortened else {})
-    return {
-        (name, classifier): braingrade.load_config(**own | common, classifier=classifier)
-        for name, own in networks.items()
-        for classifier in ("readout", "gcn")
-    }
+    return {name: braingrade.load_config(**own | common) for name, own in networks.items()}
 
 
 def enrolled(cohort: str, args: argparse.Namespace, workers: Workers) -> Study:
@@ -70,47 +72,79 @@ def enrolled(cohort: str, args: argparse.Namespace, workers: Workers) -> Study:
     return enrol(scans, out, args.work / "fits", braingrade.TrainingConfig(), options.device)
 
 
-def fit(folds: Sequence[Fold], workers: Workers) -> None:
-    study = folds[0].study
-    tasks = study.preparation() + study.copying(folds[0].settings.scanner_copies)
-    tasks += [task for fold in folds for task in fold_tasks(fold)]
-    left, start = sum(map(_is_work, tasks)), time.monotonic()
+def graded(fold: Fold, workers: Workers) -> Measures:
+    """The held-out people's measures, from networks trained on the others."""
+    preparation = fold.study.preparation() + fold.study.copying(fold.settings.scanner_copies)
+    if fold.settings.shares_body:
+        run(preparation + fold_tasks(fold), workers)
+        return held_out_measures(fold)
+    fit = EnsembleFit(fold, "everyone", fold.rows, fold.held_out)
+    run(preparation + fit.tasks(), workers)
+    return Measures(**load_tensors(fit.graded))
+
+
+def run(tasks: Sequence[Task], workers: Workers) -> None:
+    left, start = sum(task.cost > 0 for task in tasks), time.monotonic()
     for task, _ in run_tasks(tasks, workers):
-        if _is_work(task):
+        if task.cost > 0:
             left -= 1
             logger.info("%s after %.0f s; %d left", task.name, time.monotonic() - start, left)
 
 
-def _is_work(task: Task) -> bool:
-    return task.cost > 0
+def cross_validated(measures: Measures, sample: Sample, settings: GradingSettings) -> np.ndarray:
+    """Each person's probability, from a classifier fitted on the other held-out people."""
+    log_odds = np.zeros(len(sample))
+    for fit, tested in stratified_folds(sample, CLASSIFIER_FOLDS, seed=0):
+        nodes = covered_structures(measures[fit], settings)
+        classifier = fit_classifier(settings, nodes, [measures[fit]], sample[fit], seed=0)
+        log_odds[tested] = classifier(measures[tested]).numpy()
+    return expit(log_odds)
 
 
 def compare(cohort: str, args: argparse.Namespace, workers: Workers) -> str:
     study = enrolled(cohort, args, workers)
-    splits, log_odds = stratified_folds(study.sample, FOLDS, seed=0)[: args.folds], {}
-    for variant, config in configs(cohort, args.width, args.shortened).items():
-        logger.info("%s: %s with the %s", cohort, *variant)
-        own = dataclasses.replace(study, config=config)
-        folds = [Fold.of(own, f"fold{k}", *split) for k, split in enumerate(splits, 1)]
-        fit(folds, workers)
-        log_odds[variant] = pooled(folds, [load_tensors(fold.tested)[MODEL] for fold in folds])
-    for name, values in baseline_log_odds(study, splits).items():
-        log_odds[name[0].upper() + name[1:], ""] = values.numpy()
-    return markdown({name: expit(values) for name, values in log_odds.items()}, study)
+    rows, held_out = stratified_folds(study.sample, 2, seed=0)[0]
+    sample, probabilities, maps = study.sample[held_out], {}, []
+    for name, config in configs(cohort, args.width, args.shortened).items():
+        logger.info("%s: %s", cohort, name)
+        fold = Fold.of(dataclasses.replace(study, config=config), "half", rows, held_out)
+        measures = graded(fold, workers)
+        maps.append([name, *map_summary(measures, sample, fold.settings)])
+        for classifier in ("readout", "gcn"):
+            settings = dataclasses.replace(fold.settings, classifier=classifier)
+            probabilities[name, classifier] = cross_validated(measures, sample, settings)
+    people = "{} controls and {} patients held out".format(*sample.people_per_class())
+    headings = ["Networks", "AUC of the mean grade", "First component", "Largest differences"]
+    tables = accuracy(probabilities, sample), [headings, *maps]
+    return "\n\n".join([people, *map(markdown, tables)]) + "\n"
 
 
-def markdown(probabilities: dict[tuple[str, str], np.ndarray], study: Study) -> str:
+def map_summary(measures: Measures, sample: Sample, settings: GradingSettings) -> list[str]:
+    """What the grades say with no classifier, how alike they are, and where the classes differ."""
+    nodes = covered_structures(measures, settings).numpy()
+    grades = measures.grades.nan_to_num().numpy()[:, nodes]
+    auc = metrics_table(expit(grades.mean(1)), sample).set_index("metric").loc["auc"]
+    gap = grades[sample.is_patient].mean(0) - grades[~sample.is_patient].mean(0)
+    largest = np.array(LABELS)[nodes][np.argsort(-gap)[:3]]
+    share = PCA(1).fit(grades).explained_variance_ratio_[0]
+    return [interval(auc.to_dict()), f"{share:.0%}", ", ".join(NAMES[label] for label in largest)]
+
+
+def accuracy(probabilities: dict[tuple[str, str], np.ndarray], sample: Sample) -> list[list[str]]:
     lines = [["Networks", "Classifier", "AUC", "Balanced accuracy", "AUC less the default's"]]
-    lines.append(["---"] * len(lines[0]))
     for variant, own in probabilities.items():
-        metrics = metrics_table(own, study.sample).set_index("metric").to_dict("index")
-        gap = auc_difference(own, probabilities[DEFAULT], study.sample)
+        metrics = metrics_table(own, sample).set_index("metric").to_dict("index")
+        gap = auc_difference(own, probabilities[DEFAULT], sample)
         figures = [interval(metrics[name]) for name in ("auc", "balanced_accuracy")]
         lines.append(
             [*variant, *figures, "{} ({} to {})".format(*(number(each, "+.2f") for each in gap))]
         )
-    people = "{controls} and {patients} held-out people".format(**metrics["auc"])
-    return f"{people}\n\n" + "".join(f"| {' | '.join(line)} |\n" for line in lines)
+    return lines
+
+
+def markdown(lines: list[list[str]]) -> str:
+    ruled = [lines[0], ["---"] * len(lines[0]), *lines[1:]]
+    return "\n".join(f"| {' | '.join(line)} |" for line in ruled)
 
 
 if __name__ == "__main__":
@@ -118,12 +152,6 @@ if __name__ == "__main__":
         __doc__,
         cohorts={"choices": list(COHORTS), "nargs": "+", "default": list(COHORTS)},
         width={"type": int, "default": 8},
-        folds={
-            "type": int,
-            "choices": range(1, FOLDS + 1),
-            "default": 1,
-            "help": "thirds held out",
-        },
         nprocs={"type": int, "default": available_cores()},
         device={"default": "auto"},
         shortened={"action": "store_true"},

@@ -124,6 +124,20 @@ def test_a_unet_learns_to_grade_unseen_patches():
     assert control.mean() < 0 < patient.mean()  # how far depends on the CPU's rounding
 
 
+def test_after_a_short_epoch_a_unet_grades_as_it_did_in_training():
+    torch.manual_seed(0)
+    scans = [scan_of(torch.rand(18, 18, 18) + 1.0 * (i % 2)) for i in range(20)]
+    rows, network = np.arange(20)[:, None], UNet(4)
+    split = (rows[:16:2], rows[1:16:2]), (rows[16::2], rows[17::2])
+    settings, boxes = GradingSettings(epochs=3, batch_size=16), [(slice(1, 17),) * 3]
+    rng = np.random.default_rng(0)
+    train_unet(network, scans, split, boxes, settings, rng)
+    images = torch.stack([mixup(scans, split[0], boxes, rng)[:1] for _ in range(64)])
+    with torch.no_grad():
+        stored, own = network.eval()(images), network.train()(images)
+    assert (stored - own).std() < 0.2 * own.std()
+
+
 def test_early_stopping_returns_to_the_best_weights():
     network, losses = torch.nn.Linear(1, 1), iter([3, 1, 2, 2, 2, 0])
     torch.nn.init.zeros_(network.bias)

@@ -1,11 +1,13 @@
 """Train one U-Net as the paper does: MAE, Adam, one-voxel shifts, mixup and early stopping."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
 
 import numpy as np
 import torch
 import torch.nn.functional as F
+from numpy.random import default_rng
+from torch.optim.swa_utils import update_bn
 
 from braingrade.cohort.splits import Classes
 from braingrade.imaging.geometry import Box
@@ -17,6 +19,7 @@ from braingrade.runtime.devices import channels_last, reduced_precision
 from braingrade.runtime.optimisers import WholeBatches, train_until_stale
 
 MIXUP = 0.3
+STEPS_PER_STATISTICS_BATCH = 5
 PATCHES_PER_PERSON = 16  # in an epoch of a U-Net that serves more locations than this
 
 
@@ -34,12 +37,20 @@ def train_unet(
     batches, per_person = WholeBatches(network), min(len(boxes), PATCHES_PER_PERSON)
     steps = max(sum(map(len, training)) * per_person // settings.batch_size, 1)
     watched = {row: rng.permutation(len(boxes))[:per_person] for row in _signs(validation)}
+    statistics_seed = int(rng.integers(2**31))
+
+    def draw(count: int, source: np.random.Generator) -> Iterator[torch.Tensor]:
+        for _ in range(count):
+            drawn = [mixup(scans, training, boxes, source) for _ in range(settings.batch_size)]
+            yield torch.stack(drawn, 1)
 
     def run_epoch() -> None:
-        for _ in range(steps):
-            drawn = [mixup(scans, training, boxes, rng) for _ in range(settings.batch_size)]
-            batches.backward(partial(_loss, network, *torch.stack(drawn, 1)))
+        for batch in draw(steps, rng):
+            batches.backward(partial(_loss, network, *batch))
             optimiser.step()
+        # The same patches after every epoch, so that only the weights move the validation loss.
+        same = draw(max(steps // STEPS_PER_STATISTICS_BATCH, 2), default_rng(statistics_seed))
+        _measure_statistics(network, (images for images, _ in same))
 
     def validation_loss() -> float:
         patches = [(row, boxes[number]) for row, own in watched.items() for number in own]
@@ -49,6 +60,16 @@ def train_unet(
     return train_until_stale(
         network, run_epoch, validation_loss, settings.epochs, settings.patience
     )
+
+
+def _measure_statistics(network: UNet, batches: Iterable[torch.Tensor]) -> None:
+    """Set batch normalisation's statistics from the present weights.
+
+    Its running averages lag by about ten steps, which is more than a small cohort's epoch. With
+    those, everyone's grade swings between -1 and 1 from one epoch to the next.
+    """
+    with reduced_precision(network.output.weight.device):
+        update_bn((_as_input(network, images) for images in batches), network)
 
 
 def accuracies(
@@ -121,7 +142,10 @@ def _loss(network: UNet, images: torch.Tensor, targets: torch.Tensor) -> torch.T
 
 
 def _grade(network: UNet, images: torch.Tensor) -> torch.Tensor:
-    images = images.to(network.output.weight)
-    with reduced_precision(images.device):
-        grades: torch.Tensor = network(channels_last(images[:, None]))
+    with reduced_precision(network.output.weight.device):
+        grades: torch.Tensor = network(_as_input(network, images))
     return grades[:, 0]
+
+
+def _as_input(network: UNet, images: torch.Tensor) -> torch.Tensor:
+    return channels_last(images.to(network.output.weight)[:, None])

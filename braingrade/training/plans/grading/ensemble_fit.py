@@ -10,6 +10,8 @@ import torch
 from braingrade.cohort.sample import Rows, Sample
 from braingrade.cohort.splits import balanced_split
 from braingrade.imaging.geometry import every
+from braingrade.methods.grading.graph_classifier.graph import Measures
+from braingrade.methods.grading.model import measure
 from braingrade.methods.grading.settings import (
     CLASSIFIER_SETTINGS,
     FUSION_SETTINGS,
@@ -60,6 +62,14 @@ class EnsembleFit:
         return self.fold.examples(rows, "coarse", CoarseInput)
 
     def tasks(self) -> list[Task]:
+        """Train the networks, and then grade any scans that were left out."""
+        training = self._training_tasks()
+        if not len(self.left_out):
+            return training
+        after, cost = [task.name for task in training], 0.05 * len(self.left_out) * len(training)
+        return [*training, self.fold.task(self.graded, self._grade_left_out, after, cost)]
+
+    def _training_tasks(self) -> list[Task]:
         settings: GradingSettings = self.fold.settings
         cost = 0.05 * len(self.rows) * min(settings.epochs, 3 * settings.patience)
         if settings.shares_body:
@@ -89,6 +99,12 @@ class EnsembleFit:
         ensemble.adopt(states)
         ensemble.alpha.copy_(torch.cat([state["alpha"] for state in states]))
         return ensemble.to(choose_device(self.fold.study.device))
+
+    def _grade_left_out(self) -> Tensors:
+        ensemble, (scans, sample) = self.load(), self.examples(self.left_out)
+        pairs = zip(scans, sample.age, strict=True)
+        measures = [measure(ensemble.grade(scan), scan, age) for scan, age in pairs]
+        return vars(Measures.join(measures))
 
     def _train_shared(self) -> Tensors:
         study, rng = self.fold.study, self.fold.generator(self.name, "shared")

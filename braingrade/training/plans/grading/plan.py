@@ -14,7 +14,7 @@ from braingrade.cohort.splits import stratified_folds
 from braingrade.methods.grading.graph_classifier.classifier import MEMBERS, Classifier
 from braingrade.methods.grading.graph_classifier.classifier_training import fit_classifier
 from braingrade.methods.grading.graph_classifier.graph import Measures
-from braingrade.methods.grading.model import GradingModel, classifier_settings, measure
+from braingrade.methods.grading.model import GradingModel, classifier_settings
 from braingrade.methods.grading.settings import GradingSettings
 from braingrade.methods.inputs.coarse import CoarseInput
 from braingrade.methods.inputs.coverage import MIN_STRUCTURE_COVERAGE
@@ -37,13 +37,7 @@ GRADES_ALONE = "grades alone"
 def fold_tasks(fold: Fold) -> list[Task]:
     tasks = fold.copying()
     for fit in _inner_fits(fold):
-        training = fit.tasks()
-        after = [task.name for task in training]
-        cost = 0.05 * len(fit.left_out) * len(training)
-        tasks += [
-            *training,
-            fold.task(fit.graded, partial(_grade_left_out, fit), after, cost),
-        ]
+        tasks += fit.tasks()
     if not fold.settings.shares_body:
         tasks += _final_fits(fold)[0].tasks()
     tasks.append(
@@ -75,12 +69,6 @@ def _final_fits(fold: Fold) -> list[EnsembleFit]:
     return [EnsembleFit(fold, "everyone", fold.rows, fold.rows[:0])]
 
 
-def _grade_left_out(fit: EnsembleFit) -> Tensors:
-    ensemble, (scans, sample) = fit.load(), fit.examples(fit.left_out)
-    pairs = zip(scans, sample.age, strict=True)
-    return vars(Measures.join([measure(ensemble.grade(scan), scan, age) for scan, age in pairs]))
-
-
 def _out_of_fold(fold: Fold) -> list[Measures]:
     """Out-of-fold measures in the order of ``fold.rows``: of the scans, then of each copy."""
     fits, copies = _inner_fits(fold), fold.settings.scanner_copies
@@ -89,7 +77,7 @@ def _out_of_fold(fold: Fold) -> list[Measures]:
     return [joined[each] for each in np.argsort(rows, kind="stable").reshape(-1, 1 + copies).T]
 
 
-def _nodes(measures: Measures, settings: GradingSettings) -> torch.Tensor:
+def covered_structures(measures: Measures, settings: GradingSettings) -> torch.Tensor:
     """A mask of the covered structures."""
     typical = load_segmenter(BUNDLED_SEGMENTER, CPU).typical_mm3
     nodes = measures.volumes.median(0).values >= MIN_STRUCTURE_COVERAGE * typical
@@ -107,7 +95,7 @@ def _fit(
     if min(fold.sample[usable].people_per_class()) < MIN_PER_CLASS:
         return None
     seed = fold.seed("classifier", repeat)
-    nodes, versions = _nodes(versions[0], settings), [each[usable] for each in versions]
+    nodes, versions = covered_structures(versions[0], settings), [each[usable] for each in versions]
     return fit_classifier(settings, nodes, versions, fold.sample[usable], seed, members)
 
 
@@ -117,7 +105,7 @@ def _assemble(fold: Fold) -> Tensors:
         name: classifier for name, classifier in fitted.items() if classifier is not None
     }
     ensembles = [fit.load() for fit in _final_fits(fold)]
-    nodes = _nodes(_out_of_fold(fold)[0], fold.settings)
+    nodes = covered_structures(_out_of_fold(fold)[0], fold.settings)
     return GradingModel(ensembles, classifiers, nodes).weights()
 
 
