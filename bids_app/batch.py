@@ -7,7 +7,8 @@ from argparse import Namespace
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cache, partial
+from importlib import import_module
 from pathlib import Path
 
 from bids_app.demographics import gaps_summary
@@ -26,8 +27,10 @@ from braingrade.participant.progress import Outcome
 from braingrade.runtime.errors import NothingSelectedError, SettingsError
 from braingrade.runtime.files import is_out_of_space
 from braingrade.runtime.gpu_check import gpu_is_offered
+from braingrade.runtime.process import fetching_memory, lasting_objects
 from braingrade.runtime.tasks import Task, run_tasks
 
+SCAN_BYTES = 700 * 2**20  # about what a scan at 1 mm needs beside the libraries
 logger = logging.getLogger(__name__)
 
 
@@ -76,8 +79,12 @@ def process_all(args: Namespace, findings: Sequence[Finding], options: Options) 
         prepare_exports(options, args.out_dir)
     tasks = [Task(job.scan.source, partial(_process, job, args.work_dir)) for job in jobs]
     # ANTs does not answer Ctrl-C, so it runs in a process that can be killed.
-    isolated = any(plan.has_work and plan.choices.recipe == "ants" for plan in plans.values())
-    workers, done = replace(plan_workers(args, len(tasks), options.device), isolated=isolated), []
+    recipes, done = {plan.choices.recipe for plan in plans.values() if plan.has_work}, []
+    workers = replace(
+        plan_workers(args, len(tasks), options.device),
+        isolated="ants" in recipes,
+        warm_up=partial(_warm_up, SCAN_BYTES if recipes else 0),
+    )
     with progress("Scans", len(tasks)) as advance:
         for number, (task, result) in enumerate(run_tasks(tasks, workers), 1):
             stop_if_interrupted()
@@ -94,6 +101,12 @@ def process_all(args: Namespace, findings: Sequence[Finding], options: Options) 
     logger.info("Results: %s.", count_results(done))
     _summarise(counts, problems, time.monotonic() - start)
     return Exit.CRASH if counts["crashed"] else Exit.SOME_FAILED if problems else Exit.DONE
+
+
+@cache
+def _warm_up(memory_bytes: int) -> None:
+    with fetching_memory(memory_bytes), lasting_objects():
+        import_module("nipype_workflows.participant")
 
 
 def _process(job: Job, work_dir: Path | None) -> Outcome | Crash:

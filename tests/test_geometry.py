@@ -109,3 +109,12 @@ def test_flooding_finds_the_solid_that_the_libraries_find(seed, density):
     mask[1:7, 1:7, 1:7], mask[3:5, 3:5, 3 : 5 + seed % 4] = True, False  # a hole, or a pit
     assert torch.equal(flooded_solid(mask), largest_solid(mask))
     assert not flooded_solid(mask & False).any()
+
+
+@given(seeds, st.permutations(range(3)))
+def test_a_bounding_box_is_scipys_in_any_memory_order(seed, order):
+    rng = np.random.default_rng(seed)
+    mask = np.zeros((7, 9, 11), dtype=bool)
+    mask[tuple(rng.integers(size, size=3) for size in mask.shape)] = True
+    found = geometry.bounding_box(torch.from_numpy(mask).permute(*order))
+    assert found == ndimage.find_objects(mask.transpose(order).astype(int))[0]

@@ -1,5 +1,7 @@
 """Simulated heads, whose true pose and bias are known."""
 
+import itertools
+
 import numpy as np
 import pytest
 import torch
@@ -80,3 +82,15 @@ def test_denoising_removes_noise_and_keeps_edges():
     error = denoise(noisy, noise) - clean
     assert error.std() < 2
     assert error[19].mean().abs() < 0.5
+
+
+def test_denoising_is_non_local_means_in_every_slice():
+    noisy = np.random.default_rng(0).normal(0, 1.3, (40, 9, 9)).astype(np.float32)
+    found = denoise(torch.from_numpy(noisy), 1.0)
+    steps = [step for step in itertools.product((-1, 0, 1), repeat=3) if np.abs(step).sum() <= 2]
+    for x in range(2, 38):
+        patches = np.stack([noisy[x + a - 1 :, 3 + b :, 3 + c :][:3, :3, :3] for a, b, c in steps])
+        distances = np.square(patches - noisy[x - 1 : x + 2, 3:6, 3:6]).mean((1, 2, 3))
+        weights = np.exp(np.minimum(1 - distances / 2, 0))
+        expected = np.average(patches[:, 1, 1, 1], weights=weights)
+        assert found[x, 4, 4] == pytest.approx(expected, abs=1e-5)

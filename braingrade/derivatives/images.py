@@ -2,6 +2,7 @@
 
 import io
 from collections.abc import Mapping
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -60,9 +61,15 @@ def read_working_image(path: Path) -> torch.Tensor:
     return image if slope == 1 else image.float().mul_(slope)
 
 
+@lru_cache(maxsize=3)
+def _decompressed(content: bytes) -> bytes:
+    """Each stage reads the scan's image, coverage and labels again."""
+    return igzip.decompress(content)
+
+
 def _stored(path: Path) -> tuple[NDArray[Any], float]:
     try:
-        content = igzip.decompress(path.read_bytes())
+        content = _decompressed(path.read_bytes())
     except GZIP_DAMAGE as error:
         raise DamagedOutputError(path) from error
     stored: Any = nib.Nifti1Image.from_stream(io.BytesIO(content)).dataobj

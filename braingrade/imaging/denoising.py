@@ -14,6 +14,8 @@ OFFSETS = [
     if offset > (0, 0, 0) and sum(map(abs, offset)) <= 2
 ]
 PATCH_VOXELS = 27
+REACH = 2  # one voxel to a neighbour, and one more to the edge of its patch
+SLICES_AT_ONCE = {"cpu": 16, "cuda": 1024}  # on a CPU, few enough to stay in its cache
 
 
 def estimate_noise(data: torch.Tensor, mask: torch.Tensor) -> float:
@@ -28,6 +30,14 @@ def denoise(data: torch.Tensor, noise: float) -> torch.Tensor:
     """Average each voxel with neighbours whose 3x3x3 surroundings look alike."""
     if noise <= 0:
         return data
+    size, result = SLICES_AT_ONCE[data.device.type], torch.empty_like(data)
+    for start in range(0, len(data), size):
+        slab = data[max(start - REACH, 0) : start + size + REACH]
+        result[start : start + size] = _averaged(slab, noise)[min(start, REACH) :][:size]
+    return result
+
+
+def _averaged(data: torch.Tensor, noise: float) -> torch.Tensor:
     total, weights = data.clone(), torch.ones_like(data)
     for offset in OFFSETS:
         here = tuple(slice(max(-step, 0), -step if step > 0 else None) for step in offset)

@@ -119,6 +119,8 @@ def grid_points(grid: Grid, device: torch.device | None = None) -> torch.Tensor:
 
 def bounding_box(mask: torch.Tensor, margin: int = 0) -> Box:
     """The smallest box around a mask that is not empty, widened within the array."""
+    if mask.stride(0) < mask.stride(2):  # in NIfTI's memory order
+        return bounding_box(mask.permute(2, 1, 0), margin)[::-1]
     mask = mask.bool().view(torch.uint8)
     plane = mask.amax(0)
     profiles = (mask.flatten(1).amax(1), plane.amax(1), plane.amax(0))

@@ -14,7 +14,8 @@ from braingrade.imaging.template import template
 GREY, WHITE = 150.0, 250.0  # standardised intensities of grey and white matter
 FLUID_UP_TO, WHITE_FROM = 90, 215  # standardised intensities that leave no doubt of the tissue
 STEP = 4  # the model is fitted on every fourth voxel
-ORDERS = [order for order in itertools.product(range(5), repeat=3) if 0 < sum(order) <= 4]
+WAVES = 5  # cosines along each axis, from the flat one up
+ORDERS = [order for order in itertools.product(range(WAVES), repeat=3) if 0 < sum(order) < WAVES]
 STIFFNESS = 2e-4  # regularises the bias field where a slab has no data
 ITERATIONS = 20
 
@@ -42,7 +43,7 @@ def fit_tissues(image: torch.Tensor, mask: torch.Tensor, *, with_bias: bool = Tr
         membership = _membership(values, means, variances, priors)
         means, variances = _moments(values, membership)
         if with_bias:
-            coefficients = _fit_field(raw, basis, membership[1:], means[1:], variances[1:])
+            coefficients = _fit_field(raw, chosen, basis, membership[1:], means[1:], variances[1:])
             values = raw / (basis @ coefficients).exp()
     fluid, grey, white = _moments(values, membership)[0].flatten().tolist()
     return Tissues(fluid, grey, white, _field(coefficients, basis))
@@ -99,6 +100,7 @@ def _membership(
 
 def _fit_field(
     raw: torch.Tensor,
+    chosen: torch.Tensor,
     basis: torch.Tensor,
     membership: torch.Tensor,
     means: torch.Tensor,
@@ -108,18 +110,34 @@ def _fit_field(
     weights = precision.sum(0)
     excess = (precision * (raw.log() - means.log())).sum(0)
     roughness = torch.tensor(np.square(ORDERS).sum(1)).to(raw)
-    normal = (basis.T * weights) @ basis + torch.diag(STIFFNESS * weights.sum() * roughness)
+    normal = _products_of_terms(weights, chosen) + torch.diag(STIFFNESS * weights.sum() * roughness)
     coefficients: torch.Tensor = torch.linalg.solve(normal, basis.T @ excess)
     return coefficients
 
 
+def _products_of_terms(weights: torch.Tensor, chosen: torch.Tensor) -> torch.Tensor:
+    """``(basis.T * weights) @ basis``. Summed one axis at a time, it is a tenth of the work."""
+    sums = weights.new_zeros(chosen.shape).masked_scatter_(chosen, weights)
+    for waves in _waves(weights.device):
+        sums = torch.tensordot(sums, waves[::STEP, :, None] * waves[::STEP, None], ([0], [0]))
+    x, y, z = torch.tensor(ORDERS, device=weights.device).T
+    return sums[x[:, None], x, y[:, None], y, z[:, None], z]
+
+
+@cache
+def _waves(device: torch.device) -> list[torch.Tensor]:
+    """For each axis, ``(size, orders)``: the cosine of each order."""
+    orders = torch.arange(WAVES, device=device).double()
+    return [
+        torch.cos(torch.linspace(0, torch.pi, size).to(orders)[:, None] * orders)
+        for size in WORKING_GRID.shape
+    ]
+
+
 def _cosines(device: torch.device) -> list[torch.Tensor]:
     """For each axis, ``(size, terms)``: that axis's factor of every term of the field."""
-    orders = torch.tensor(ORDERS, device=device).double()
-    return [
-        torch.cos(torch.linspace(0, torch.pi, size).to(orders)[:, None] * orders[:, axis])
-        for axis, size in enumerate(WORKING_GRID.shape)
-    ]
+    orders = torch.tensor(ORDERS, device=device).T
+    return [waves[:, own] for waves, own in zip(_waves(device), orders, strict=True)]
 
 
 def _basis(chosen: torch.Tensor) -> torch.Tensor:

@@ -1,11 +1,15 @@
 """Settings of the memory managers. They hold for a whole process, so only ours ask for them."""
 
 import atexit
+import contextlib
 import ctypes
 import gc
 import platform
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 
 M_TRIM_THRESHOLD, M_MMAP_MAX = -1, -4  # from glibc's malloc.h
+MADV_POPULATE_WRITE = 23  # from mman.h; before Linux 5.14 it does nothing
 MAX_KEPT_BYTES = 1.6 * 2**30
 
 
@@ -20,6 +24,32 @@ def keep_freed_memory() -> None:
         libc = ctypes.CDLL(None)
         libc.mallopt(M_MMAP_MAX, 0)
         libc.mallopt(M_TRIM_THRESHOLD, -1)
+
+
+@contextlib.contextmanager
+def fetching_memory(size: int) -> Iterator[None]:
+    """Around imports, which leave a core free to map the pages that the heap will then keep."""
+    if platform.libc_ver()[0] != "glibc":
+        yield
+        return
+    libc, length = ctypes.CDLL(None), ctypes.c_size_t(size)
+    libc.valloc.restype = ctypes.c_void_p
+    block = ctypes.c_void_p(libc.valloc(length))
+    with ThreadPoolExecutor(1) as pool:
+        pool.submit(libc.madvise, block, length, MADV_POPULATE_WRITE)
+        yield
+    libc.free(block)
+
+
+@contextlib.contextmanager
+def lasting_objects() -> Iterator[None]:
+    """Around imports, whose objects live to the end. Searching them for cycles takes 0.4 s."""
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.freeze()
+        gc.enable()
 
 
 def limit_kept_memory() -> None:

@@ -29,6 +29,7 @@ class Workers:
     threads: int | None = None  # for each worker; by default torch decides
     gpus: int = 0  # the number of GPUs over which workers are spread when the device is "cuda"
     isolated: bool = False  # even one is a process of its own, which can be stopped at any time
+    warm_up: Callable[[], object] = tuple  # called in each, before its first task
 
     @classmethod
     def sharing_cores(cls, count: int, device: str) -> "Workers":
@@ -63,6 +64,7 @@ def run_tasks(tasks: Sequence[Task], workers: Workers) -> Iterator[tuple[Task, A
     by_name = {task.name: task for task in tasks}
     order = TopologicalSorter({task.name: task.after for task in tasks})
     if workers.count == 1 and not workers.isolated:
+        workers.warm_up()
         set_threads(workers.threads)
         for name in order.static_order():
             yield by_name[name], _run(by_name[name].call)
@@ -108,6 +110,7 @@ def _start_worker(numbers: "SimpleQueue[int]", workers: Workers) -> None:
     threading.Thread(target=_exit_with_parent, daemon=True).start()
     exit_quickly()
     keep_freed_memory()
+    workers.warm_up()
     set_threads(workers.threads)
     if workers.gpus > 1:
         import torch
