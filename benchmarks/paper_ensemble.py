@@ -3,7 +3,7 @@
 The networks are trained on half of the people. The classifiers are cross-validated in the other
 half, which needs one ensemble where the train level needs three for each fold.
 
-It takes hours. Run it again after a kill: it loses only the networks in flight.
+It needs a GPU, or else `--width 8` and hours. After a kill it loses only the networks in flight.
 """
 
 import argparse
@@ -72,15 +72,32 @@ def enrolled(cohort: str, args: argparse.Namespace, workers: Workers) -> Study:
     return enrol(scans, out, args.work / "fits", braingrade.TrainingConfig(), options.device)
 
 
-def graded(fold: Fold, workers: Workers) -> Measures:
+def halved(study: Study, config: braingrade.TrainingConfig) -> Fold:
+    rows, held_out = stratified_folds(study.sample, 2, seed=0)[0]
+    return Fold.of(dataclasses.replace(study, config=config), "half", rows, held_out)
+
+
+def _whole_fit(fold: Fold) -> EnsembleFit:
+    return EnsembleFit(fold, "everyone", fold.rows, fold.held_out)
+
+
+def training(folds: Sequence[Fold]) -> list[Task]:
+    """All folds' tasks together, since the single U-Net would leave the other workers idle."""
+    study = folds[0].study
+    tasks = study.preparation() + study.copying(max(f.settings.scanner_copies for f in folds))
+    for fold in reversed(folds):
+        if fold.settings.shares_body:
+            tasks += fold_tasks(fold)
+        elif not _whole_fit(fold).graded.exists():
+            tasks += _whole_fit(fold).tasks()
+    return list({task.name: task for task in tasks}.values())
+
+
+def graded(fold: Fold) -> Measures:
     """The held-out people's measures, from networks trained on the others."""
-    preparation = fold.study.preparation() + fold.study.copying(fold.settings.scanner_copies)
     if fold.settings.shares_body:
-        run(preparation + fold_tasks(fold), workers)
         return held_out_measures(fold)
-    fit = EnsembleFit(fold, "everyone", fold.rows, fold.held_out)
-    run(preparation + fit.tasks(), workers)
-    return Measures(**load_tensors(fit.graded))
+    return Measures(**load_tensors(_whole_fit(fold).graded))
 
 
 def run(tasks: Sequence[Task], workers: Workers) -> None:
@@ -103,12 +120,12 @@ def cross_validated(measures: Measures, sample: Sample, settings: GradingSetting
 
 def compare(cohort: str, args: argparse.Namespace, workers: Workers) -> str:
     study = enrolled(cohort, args, workers)
-    rows, held_out = stratified_folds(study.sample, 2, seed=0)[0]
-    sample, probabilities, maps = study.sample[held_out], {}, []
-    for name, config in configs(cohort, args.width, args.shortened).items():
-        logger.info("%s: %s", cohort, name)
-        fold = Fold.of(dataclasses.replace(study, config=config), "half", rows, held_out)
-        measures = graded(fold, workers)
+    variants = configs(cohort, args.width, args.shortened)
+    folds = {name: halved(study, config) for name, config in variants.items()}
+    run(training([*folds.values()]), workers)
+    sample, probabilities, maps = study.sample[folds[DEFAULT[0]].held_out], {}, []
+    for name, fold in folds.items():
+        measures = graded(fold)
         maps.append([name, *map_summary(measures, sample, fold.settings)])
         for classifier in ("readout", "gcn"):
             settings = dataclasses.replace(fold.settings, classifier=classifier)
@@ -151,7 +168,7 @@ if __name__ == "__main__":
     args = arguments(
         __doc__,
         cohorts={"choices": list(COHORTS), "nargs": "+", "default": list(COHORTS)},
-        width={"type": int, "default": 8},
+        width={"type": int, "default": 24},
         nprocs={"type": int, "default": available_cores()},
         device={"default": "auto"},
         shortened={"action": "store_true"},
