@@ -1,6 +1,7 @@
 """Changes to a real scan that should leave its results as they are."""
 
 from pathlib import Path
+from unittest.mock import patch
 
 import nibabel as nib
 import numpy as np
@@ -10,6 +11,7 @@ from scipy.spatial.transform import Rotation
 
 from braingrade.imaging.filters import gaussian
 from braingrade.imaging.geometry import Volume, grid_points
+from braingrade.imaging.linknet import read_linknet
 from braingrade.imaging.reading import read_image
 from braingrade.imaging.resampling import resample, shrink
 
@@ -79,9 +81,10 @@ def coarsened(path: Path, voxel_mm: float = 2.0) -> nib.Nifti1Image:
 
 def stripped(path: Path) -> nib.Nifti1Image:
     """Stripped by deepbet's fine network, which braingrade does not use."""
-    from deepbet.bet import BrainExtraction
+    from deepbet import bet
 
-    return BrainExtraction(no_gpu=True).run(str(path))[0]
+    with patch.object(bet, "load_model", lambda weights, no_gpu: read_linknet(weights)):
+        return bet.BrainExtraction(no_gpu=True).run(str(path))[0]
 
 
 def _image(volume: Volume) -> nib.Nifti1Image:

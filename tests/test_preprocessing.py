@@ -10,6 +10,8 @@ from scipy.spatial.transform import Rotation
 from braingrade.imaging.denoising import denoise, estimate_noise
 from braingrade.imaging.geometry import WORKING_GRID, Volume, grid_points
 from braingrade.imaging.intensity import fit_tissues, standardise
+from braingrade.imaging.linknet import read_linknet
+from braingrade.imaging.masking import network_path
 from braingrade.imaging.preprocessing import preprocess
 from braingrade.imaging.resampling import resample
 from braingrade.imaging.template import template, template_brain
@@ -51,7 +53,7 @@ def test_a_stripped_brain_is_recognised(noise):
     assert largest_error_mm(scan.to_native, true) < 2
 
 
-@pytest.mark.slow
+@pytest.mark.ants
 def test_the_ants_recipe_finds_the_true_pose_despite_shear():
     head, true = simulate_head(PERSON, voxel_mm=3)
     shear = np.eye(4)
@@ -59,6 +61,14 @@ def test_the_ants_recipe_finds_the_true_pose_despite_shear():
     scan, _ = preprocess(Volume(head.data, shear @ head.affine), "ants")
     assert largest_error_mm(scan.to_native, shear @ true) < 3
     assert scan.image[template("wm") > 0.95].median() == pytest.approx(250, abs=15)
+
+
+def test_the_masking_network_gives_what_deepbets_torchscript_gave():
+    image = torch.nn.functional.adaptive_avg_pool3d(template("t1").float()[None, None], 64)
+    brain = read_linknet(network_path())(image / image.max())[0, 1]
+    octants = brain.reshape(2, 32, 2, 32, 2, 32).mean((1, 3, 5)).flatten()
+    from_torch_2_13 = [0.39493, 0.2443, 0.23428, 0.2112, 0.34961, 0.15136, 0.1858, 0.03455]
+    assert octants.tolist() == pytest.approx(from_torch_2_13, abs=1e-4)
 
 
 def test_a_bias_field_is_found_and_tissues_land_on_their_levels():

@@ -1,6 +1,5 @@
 """A rough brain mask for registration. The segmenter draws the final intracranial mask."""
 
-import warnings
 from functools import cache
 from importlib.metadata import distribution
 
@@ -10,6 +9,7 @@ import torch
 from braingrade.imaging.components import largest_solid
 from braingrade.imaging.filters import dilate
 from braingrade.imaging.geometry import Affine, Grid, Volume, bounding_box
+from braingrade.imaging.linknet import read_linknet
 from braingrade.imaging.resampling import double, resample, shrink
 from braingrade.runtime.devices import channels_last, fastest_type, quantiles
 from braingrade.runtime.errors import UnusableScanError
@@ -43,8 +43,7 @@ def find_brain(head: Volume, to_native: Affine | None = None) -> Volume:
         view = coarse.grid.crop(box).resize(NETWORK_SHAPE)
     else:
         view = Grid(NETWORK_SHAPE, to_native @ HEAD_VIEW.affine)
-    # Unoptimised TorchScript is as fast here, and its first calls are not slower or different.
-    with torch.no_grad(), torch.jit.optimized_execution(False):
+    with torch.no_grad():
         batch = _normalise(resample(coarse, view))[None, None].to(fastest_type(head.data.device))
         probability = _network(batch.device, batch.dtype)(channels_last(batch))[0, 1].float()
     solid = largest_solid(probability > 0.5)
@@ -111,10 +110,9 @@ def network_path() -> str:
 
 @cache
 def _network(device: torch.device, dtype: torch.dtype) -> torch.nn.Module:
-    with warnings.catch_warnings(action="ignore"):  # TorchScript is deprecated
-        network: torch.nn.Module = torch.jit.load(network_path(), map_location=device)
-    network.to(dtype, memory_format=torch.channels_last_3d)  # type: ignore[call-overload]
-    return network.eval()
+    network = read_linknet(network_path())
+    network.to(device, dtype, memory_format=torch.channels_last_3d)  # type: ignore[call-overload]
+    return network
 
 
 def _normalise(data: torch.Tensor) -> torch.Tensor:
