@@ -88,24 +88,15 @@ class SecondDevice(TorchFunctionMode):
     def _check(self, name, args, given, there):
         if name in NEEDS_CPU:
             raise TypeError("can't convert a tensor on the second device to numpy")
+        is_weighted_count = name == "bincount" and len(given) > 1
+        if is_weighted_count or ("max_pool3d" in name and args[0].requires_grad):
+            raise RuntimeError(f"{name} is not repeatable on a GPU")
         if name in INDEXING and on_card(args[0]):  # indices, and values put in, may be on the CPU
             return
         is_slice_copy = name == "__setitem__" and not any(map(on_card, tensors_in(args[1])))
         mixed = any(each.dim() > 0 and not on for each, on in zip(given, there, strict=True))
         if mixed and name not in MAY_MIX and not is_slice_copy:
             raise RuntimeError(f"{name} got tensors on two devices")
-
-
-class Scripted(torch.nn.Module):
-    """TorchScript runs where the stand-in cannot see it."""
-
-    def __init__(self, path, map_location, load=torch.jit.load):
-        super().__init__()
-        self.script, self.is_on_card = load(path, "cpu"), "cuda" in str(map_location)
-
-    def forward(self, batch):
-        assert on_card(batch) == self.is_on_card
-        return marked(self.script(batch)) if self.is_on_card else self.script(batch)
 
 
 @contextlib.contextmanager
@@ -116,7 +107,6 @@ def second_device(room=float("inf")):
         patch.setattr(devices, "_make_repeatable", lambda: None)
         patch.setattr(torch.cuda, "get_device_capability", lambda device: (7, 0))
         patch.setattr(torch, "autocast", lambda *_, **__: contextlib.nullcontext())
-        patch.setattr(torch.jit, "load", Scripted)
         try:
             yield device
         finally:

@@ -43,6 +43,18 @@ class FaultyCard(SecondDevice):
         return super()._placed(result.mul_(1.1) if isinstance(result, torch.Tensor) else result)
 
 
+@pytest.mark.parametrize(("size", "padding"), [(2, 0), (3, 1)])
+def test_repeatable_pooling_equals_torchs(size, padding):
+    batch = torch.randn(2, 3, 8, 11, 6, generator=torch.manual_seed(0), requires_grad=True)
+    expected = torch.nn.functional.max_pool3d(batch, size, 2, padding)
+    with SecondDevice():
+        pooled = devices.max_pool(batch.to("cuda"), size, padding).cpu()
+    torch.testing.assert_close(pooled, expected)
+    torch.testing.assert_close(
+        *(torch.autograd.grad(p.square().sum(), batch) for p in (pooled, expected))
+    )
+
+
 def test_a_working_card_is_chosen(machine):
     with SecondDevice():
         assert devices.choose_device("auto").type == "cuda"

@@ -4,17 +4,16 @@ import logging
 import os
 from collections.abc import Callable, Iterator
 from functools import cache
-from typing import TypeVar
 
 import numpy as np
 import torch
+import torch.nn.functional as F
 import torch.utils.deterministic
 
 from braingrade.runtime.errors import SettingsError
 from braingrade.runtime.gpu_check import gpu_is_offered, gpu_problem
 
 CPU = torch.device("cpu")
-T = TypeVar("T")
 logger = logging.getLogger(__name__)
 
 
@@ -77,6 +76,15 @@ def channels_last(batch: torch.Tensor) -> torch.Tensor:
     return batch.contiguous(memory_format=torch.channels_last_3d)
 
 
+def max_pool(batch: torch.Tensor, size: int, padding: int = 0) -> torch.Tensor:
+    """3D max pooling with a stride of 2. On a GPU, only 2D pooling has a repeatable gradient."""
+    if not (batch.is_cuda and batch.requires_grad):
+        return F.max_pool3d(batch, size, 2, padding)
+    planes = F.max_pool2d(batch.transpose(1, 2).flatten(0, 1), size, 2, padding)
+    rows = planes.unflatten(0, (len(batch), -1)).transpose(1, 2).flatten(3)
+    return F.max_pool2d(rows, (size, 1), (2, 1), (padding, 0)).unflatten(3, planes.shape[2:])
+
+
 def quantiles(values: torch.Tensor, *levels: float) -> list[float]:
     """Quantiles, computed on the values' device. On a CPU, numpy is much faster than torch."""
     if not values.is_cuda:
@@ -91,14 +99,14 @@ class Batching:
     def __init__(self, size: int) -> None:
         self.size = size
 
-    def map(self, compute: Callable[[slice], T], count: int) -> Iterator[T]:
+    def map[T](self, compute: Callable[[slice], T], count: int) -> Iterator[T]:
         """The results for consecutive parts of ``range(count)``."""
         start = 0
         while start < count:
             yield self._retrying(lambda: compute(slice(start, min(start + self.size, count))))  # noqa: B023
             start += self.size
 
-    def _retrying(self, attempt: Callable[[], T]) -> T:
+    def _retrying[T](self, attempt: Callable[[], T]) -> T:
         while True:
             try:
                 return attempt()

@@ -126,8 +126,9 @@ def count_voxels(labels: torch.Tensor) -> torch.Tensor:
 
 def structure_means(values: torch.Tensor, labels: torch.Tensor) -> torch.Tensor:
     """The mean of ``values`` in each of the 133 labels; NaN for one that has no voxel."""
-    sums = torch.bincount(labels.flatten().to(values.device), values.flatten().double(), 256)
-    return (sums[list(LABELS)].cpu() / count_voxels(labels)).float()
+    # A GPU would add the values in any order.
+    sums = torch.bincount(labels.flatten().cpu(), values.flatten().cpu().double(), 256)
+    return (sums[list(LABELS)] / count_voxels(labels)).float()
 
 
 def _lookup(values: torch.Tensor, mapping: dict[int, int]) -> torch.Tensor:

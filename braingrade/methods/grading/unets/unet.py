@@ -6,6 +6,8 @@ import torch
 import torch.nn.functional as F
 from torch import nn
 
+from braingrade.runtime.devices import max_pool
+
 POOLINGS = 3
 MIN_VOXELS_TO_TRANSPOSE = 2000  # below it, rearranging the kernel costs more than it saves
 
@@ -42,7 +44,7 @@ class UNet(nn.Module):
     def forward(self, x: torch.Tensor) -> torch.Tensor:
         skips = []
         for level, block in enumerate(self.encode):
-            x = block(F.max_pool3d(x, 2) if level else x)
+            x = block(max_pool(x, 2) if level else x)
             skips.append(x)
         for block, skip in reversed(list(zip(self.decode, skips, strict=False))):
             x = block[1:](self._convolve_joined(skip, x, block[0].weight))

@@ -4,7 +4,7 @@ import torch
 import torch.nn.functional as F
 from torch import nn
 
-from braingrade.runtime.devices import channels_last, reduced_precision
+from braingrade.runtime.devices import channels_last, max_pool, reduced_precision
 
 BLOCKS = {"resnet10": 1, "resnet18": 2}
 STRIDES_AND_DILATIONS = ((1, 1), (2, 1), (1, 2), (1, 4))
@@ -56,7 +56,7 @@ class ResNet(nn.Module):
         """Logits ``(N,)`` of images ``(N, x, y, z)``."""
         with reduced_precision(images.device):
             x = channels_last(self.conv1(images[:, None]))
-            x = F.max_pool3d(self.bn1(x), 3, stride=2, padding=1).relu()
+            x = max_pool(self.bn1(x), 3, padding=1).relu()
             for level in range(len(STRIDES_AND_DILATIONS)):
                 x = self.get_submodule(f"layer{level + 1}")(x)
         logits: torch.Tensor = self.output(x.float().mean((2, 3, 4)))[:, 0]
