@@ -1,6 +1,7 @@
 # docker build -t braingrade:0.4.0 .
 # docker build -t braingrade:0.4.0-cuda --build-arg COMPUTE=cuda --build-arg CUDA_VERSION=12.6 .
-ARG BASE_IMAGE=debian:12.11-slim
+# Debian 13 has Python 3.13, the last for which ANTsPy is built.
+ARG BASE_IMAGE=debian:13-slim
 
 FROM ${BASE_IMAGE} AS python
 RUN apt-get update \
@@ -10,7 +11,7 @@ RUN apt-get update \
 FROM python AS build
 # cpu or cuda. torch brings its own CUDA libraries, so the host needs only a driver.
 ARG COMPUTE=cpu
-ARG CUDA_VERSION=13.0
+ARG CUDA_VERSION=13.2
 ARG TORCH_CPU_INDEX=https://download.pytorch.org/whl/cpu
 ARG TORCH_CUDA_INDEX
 # For sites that install from a mirror.
@@ -27,8 +28,9 @@ RUN case "${COMPUTE}" in \
             index="${TORCH_CUDA_INDEX-https://download.pytorch.org/whl/cu$(echo "${CUDA_VERSION}" | tr -d .)}" ;; \
         *) echo "COMPUTE must be cpu or cuda" >&2; exit 1 ;; \
     esac \
-    && PIP_EXTRA_INDEX_URL="${index}" /opt/braingrade/bin/pip install --no-cache-dir \
-        --constraint /source/constraints.txt /source \
+    && install="/opt/braingrade/bin/pip install --no-cache-dir --constraint /source/constraints.txt" \
+    && ${install} --no-deps --index-url "${index:-${PIP_INDEX_URL}}" torch \
+    && ${install} /source \
     && /opt/braingrade/bin/python -c "import torch; assert str(torch.version.cuda) == '${wanted}', torch.__version__"
 # -I shuts out PYTHONPATH, the user's packages and the current folder, all of which can be the host's.
 RUN sed -i '1s|.*|#!/opt/braingrade/bin/python -I|' /opt/braingrade/bin/braingrade

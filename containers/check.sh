@@ -1,13 +1,13 @@
 #!/usr/bin/env bash
-# Build the CPU image from the Dockerfile and the SIF from the Singularity file, with no registry.
+# Build the image from the Dockerfile and the SIF from the Singularity file, with no registry.
 # Then process a scan as an ordinary user, with no network, no home and read-only input, and
 # compare the tables with those of the bare install. Root and Boutiques each run it too.
 #
 #   containers/check.sh BIDS_DIR PARTICIPANT
 #
 # It needs root, debootstrap, buildah, apptainer and `make install`. BASE_ROOT names a minimal
-# Debian 12 that debootstrap has already made. PIP_CERT and PIP_FIND_LINKS, if set, are passed on;
-# with the latter, the CPU build of torch is expected there.
+# Debian 13 that debootstrap has already made. COMPUTE, TORCH_CPU_INDEX, TORCH_CUDA_INDEX, PIP_CERT
+# and PIP_FIND_LINKS, if set, are passed on.
 set -euo pipefail
 
 source=$(realpath -- "$1") label=${2#sub-}
@@ -19,7 +19,7 @@ export BUILDAH_ISOLATION=chroot
 buildah=(buildah --storage-driver vfs --root "$scratch/storage" --runroot "$scratch/run")
 
 base=${BASE_ROOT:-$scratch/base}
-[[ -d $base ]] || debootstrap --variant=minbase bookworm "$base"
+[[ -d $base ]] || debootstrap --variant=minbase trixie "$base"
 container=$("${buildah[@]}" from scratch)
 "${buildah[@]}" add --quiet "$container" "$base" /
 "${buildah[@]}" config --env PATH=/usr/sbin:/usr/bin:/sbin:/bin "$container"
@@ -29,7 +29,9 @@ build=(--build-arg BASE_IMAGE=localhost/base)
 for name in PIP_CERT PIP_FIND_LINKS; do
     [[ -z ${!name:-} ]] || build+=(--volume "${!name}:/mnt/$name:ro" --build-arg "$name=/mnt/$name")
 done
-[[ -z ${PIP_FIND_LINKS:-} ]] || build+=(--build-arg TORCH_CPU_INDEX=)
+for name in COMPUTE TORCH_CPU_INDEX TORCH_CUDA_INDEX; do
+    [[ ! -v $name ]] || build+=(--build-arg "$name=${!name}")
+done
 "${buildah[@]}" bud --pull-never "${build[@]}" --tag localhost/braingrade .
 
 mkdir "$scratch"/{in,out,host,owned,launched}

@@ -82,6 +82,7 @@ def test_filters_agree_with_scipy(seed):
     np.testing.assert_allclose(resampling.double(data), between, atol=1e-5)
 
 
+@pytest.mark.ants
 def test_ants_moves_points_as_our_affine_does(tmp_path):
     import ants
 

@@ -62,7 +62,7 @@ def test_what_a_kill_leaves_is_open_to_colleagues_and_goes_with_the_next_run(bid
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("recipe", ["fast", "ants"])
+@pytest.mark.parametrize("recipe", ["fast", pytest.param("ants", marks=pytest.mark.ants)])
 def test_ctrl_c_with_one_worker_ends_the_batch_and_leaves_what_was_there(bids, copy, recipe):
     anat(copy, "left", f"{MNI}_desc-coverage_mask.nii.gz").unlink()  # so that there is work
     before = {name: value for name, value in contents(copy).items() if "/." not in name}

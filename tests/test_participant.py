@@ -48,6 +48,7 @@ def test_the_output_is_valid_bids(out):
     assert preproc[0].get_metadata()["SkullStripped"] is False
 
 
+@pytest.mark.ants
 def test_ants_reproduces_the_resampled_image(bids, out):
     import ants
 

@@ -3,7 +3,6 @@
 import dataclasses
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterable, Mapping, Sequence
-from typing import TypeVar
 
 import numpy as np
 
@@ -11,7 +10,6 @@ from braingrade.cohort.calibration import probability
 from braingrade.group.results import ModelResult, ScanResult, Version
 from braingrade.participant.choices import EVEN_ODDS
 
-T = TypeVar("T", bound=Hashable)
 BLANKED = "are n/a in predictions.tsv and structures.tsv"
 RERUN = "Run the participant level on all scans, or select one kind with --participant-label."
 
@@ -63,7 +61,9 @@ def of_one_kind(results: Sequence[ScanResult], notes: list[str]) -> list[ScanRes
     ]
 
 
-def _commonest(kinds: Iterable[T], others: str, outcome: str, notes: list[str]) -> T | None:
+def _commonest[T: Hashable](
+    kinds: Iterable[T], others: str, outcome: str, notes: list[str]
+) -> T | None:
     counts = Counter(kinds)
     if not counts:
         return None

@@ -111,7 +111,7 @@ def _open(path: Path) -> nib.Nifti1Image | nib.MGHImage:
     return image
 
 
-def _read_values(path: Path) -> NDArray[np.generic]:
+def _read_values(path: Path) -> NDArray[np.number]:
     try:
         with ImageOpener(str(path)) as stream:
             data = np.asarray(type(_open(path)).from_stream(stream.fobj).dataobj)

@@ -5,12 +5,12 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal, Protocol, TypeAlias
+from typing import TYPE_CHECKING, Any, Literal, Protocol
 
 if TYPE_CHECKING:  # the command line lists the methods, and must not wait for torch
     import torch
 
-Tensors: TypeAlias = "dict[str, torch.Tensor]"
+type Tensors = "dict[str, torch.Tensor]"
 WITH_AGE, WITHOUT_AGE = "with_age", "without_age"
 Z_SCORES = "z_scores"  # the input kind that is read from volumes and norms, and not from the image
 

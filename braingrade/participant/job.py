@@ -64,8 +64,8 @@ class Options:
         recipe = self.recipe()
         if recipe == "ants" and find_spec("ants") is None:
             raise SettingsError(
-                "The ants recipe needs ANTsPy, which is not installed: it has no build for Linux "
-                "on Arm. Use --preproc fast."
+                "The ants recipe needs ANTsPy, which has no build for Python 3.14 or later, nor "
+                "for Linux on Arm. Install braingrade with Python 3.13, or use the container."
             )
         for bundle, name in zip(bundles, names, strict=True):
             bundle_settings(bundle)

@@ -28,7 +28,7 @@ def gpu_problem(name: str) -> str | None:
     if not has_driver():
         return NO_DRIVER
     if torch.version.cuda is None:
-        return "this is the CPU build of torch (install afresh with TORCH=cu126 or TORCH=cu130)"
+        return "this is the CPU build of torch (install afresh with TORCH=cu126 or TORCH=cu132)"
     # The count comes from the driver's tools, which see cards that torch cannot start.
     count, index = torch.cuda.device_count(), torch.device(name).index
     if (index or 0) >= count:

@@ -93,7 +93,7 @@ def balanced_batches(
 
 def _endless(people: People, rng: np.random.Generator) -> Iterator[int]:
     while True:
-        for person in rng.permutation(len(people)):
+        for person in rng.permutation(len(people)).tolist():
             yield int(rng.choice(people[person]))
 
 

@@ -3,15 +3,14 @@
 import dataclasses
 import typing
 from collections.abc import Mapping
-from typing import Any, Literal, TypeVar
+from typing import Any, Literal
 
 from braingrade.runtime.errors import SettingsError
 
-T = TypeVar("T")
 _KINDS = {int: "a whole number", float: "a number", bool: "true or false", str: "text"}
 
 
-def updated(settings: T, values: Mapping[str, Any]) -> T:
+def updated[T](settings: T, values: Mapping[str, Any]) -> T:
     hints = typing.get_type_hints(type(settings))
     for name in values.keys() - hints.keys():
         raise SettingsError(f"There is no setting {name!r}. There are: {', '.join(hints)}.")

@@ -5,6 +5,7 @@ import contextlib
 import ctypes
 import gc
 import platform
+import sys
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 
@@ -15,7 +16,8 @@ MAX_KEPT_BYTES = 1.6 * 2**30
 
 def exit_quickly() -> None:
     """A last search of torch's and pandas's objects for cycles would only delay the exit."""
-    atexit.register(gc.freeze)
+    # Triton, which training loads in torch's CUDA builds, would report its objects as leaked.
+    atexit.register(lambda: gc.unfreeze() if "triton" in sys.modules else gc.freeze())
 
 
 def keep_freed_memory() -> None:

@@ -73,8 +73,8 @@ def shift_norms(
     variance = (SPREAD_PRIOR_PEOPLE + squares) / (SPREAD_PRIOR_PEOPLE + count - 1)
     variance = variance * (1 + 1 / count.clip(min=1))
     coefficients = norms.coefficients.copy()
-    coefficients[0] += shift.filled(0)
-    spread = norms.spread * np.sqrt(variance.filled(1))
+    coefficients[0] += np.ma.filled(shift, 0)
+    spread = norms.spread * np.sqrt(np.ma.filled(variance, 1))
     return replace(
         norms, coefficients=coefficients, spread=spread, people=people, segmenter=segmenter
     )

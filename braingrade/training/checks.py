@@ -110,7 +110,8 @@ def confounds(scans: Sequence[LabelledScan], sample: Sample) -> list[str]:
             f"The classes differ in age ({ages[0].mean():.1f} and {ages[1].mean():.1f} years, "
             f"p = {p:.2g})."
         )
-    traits = {"sex": [scans[i].scan.sex for i in first], "site": [scans[i].site for i in first]}
+    firsts = [scans[row] for row in first.tolist()]
+    traits = {"sex": [each.scan.sex for each in firsts], "site": [each.site for each in firsts]}
     for name, values in traits.items():
         table = pd.crosstab(pd.Series(values, dtype=object), people.is_patient)
         if min(table.shape) > 1 and (p := stats.chi2_contingency(table).pvalue) < SIGNIFICANT:

@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 import torch
@@ -20,8 +20,6 @@ from braingrade.runtime.files import hash_of
 from braingrade.runtime.tasks import Task
 from braingrade.runtime.weights import load_tensors, save_tensors
 from braingrade.training.study import Cached, Study, with_copies
-
-T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -87,7 +85,9 @@ class Fold:
         """The tasks up to ``COPIED``. All folds share them, so only the final one lists them."""
         return [] if len(self.held_out) else self.study.copying(self.settings.scanner_copies)
 
-    def examples(self, rows: Rows, kind: str, build: Callable[..., T]) -> tuple[Cached[T], Sample]:
+    def examples[T](
+        self, rows: Rows, kind: str, build: Callable[..., T]
+    ) -> tuple[Cached[T], Sample]:
         """Some of the study's scans with their copies from other scanners, and whose they are."""
         copies = self.settings.scanner_copies
         sample = self.study.sample[with_copies(rows, copies)]

@@ -6,7 +6,6 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import Generic, TypeVar
 
 import numpy as np
 import torch
@@ -31,7 +30,6 @@ from braingrade.segmentation.stored import load_segmenter
 from braingrade.training.config import TrainingConfig
 from braingrade.training.other_scanners import on_another_scanner
 
-T = TypeVar("T")
 PREPARED = "prepared"  # the task after which every scan is in the cache
 COPIED = "copied"  # the same for the copies from other scanners
 SCANS_PER_TASK = 8
@@ -61,7 +59,9 @@ class Study:
         ending = f"-copy{copy}" if copy else ""
         return self.coverage_path.with_name(f"{self.keys[row]}-{kind}{ending}.safetensors")
 
-    def inputs(self, rows: Rows, kind: str, build: Callable[..., T], copies: int = 0) -> Cached[T]:
+    def inputs[T](
+        self, rows: Rows, kind: str, build: Callable[..., T], copies: int = 0
+    ) -> Cached[T]:
         """The scans, and then that many copies of each, in the order of :func:`with_copies`."""
         paths = [self.cached(row, kind, copy) for copy in range(1 + copies) for row in rows]
         return Cached(paths, build)
@@ -120,7 +120,7 @@ def with_copies(rows: Rows, copies: int) -> Rows:
 
 
 @dataclass(frozen=True)
-class Cached(Sequence[T], Generic[T]):
+class Cached[T](Sequence[T]):
     """Inputs mapped from disk as they are asked for, so memory does not grow with the cohort."""
 
     paths: list[Path]

@@ -123,7 +123,7 @@ def plan_training(request: Request, work_dir: Path) -> tuple[list[Task], Publica
         logger.warning("%s", warning)
     splits = checks.outer_folds(study.scans, study.sample, config)
     everyone = np.arange(len(study.scans))
-    checks.check_same_images(request.model_out, [study.preprocessing(row) for row in everyone])
+    checks.check_same_images(request.model_out, [*map(study.preprocessing, everyone.tolist())])
     folds = [Fold.of(study, f"fold{k}", *split) for k, split in enumerate(splits, 1)]
     final = Fold.of(study, "final", everyone, everyone[:0])
     publication = Publication(

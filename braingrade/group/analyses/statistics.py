@@ -119,7 +119,7 @@ def described(result_set: ResultSet, measure: str, table: pd.DataFrame) -> pd.Da
     return parts.drop(columns="column").join(table.reset_index(drop=True)).join(parts["column"])
 
 
-def person_means(values: Floats, rows: pd.DataFrame) -> Floats:
+def person_means(values: np.typing.NDArray[np.floating], rows: pd.DataFrame) -> Floats:
     return np.asarray(pd.DataFrame(values).groupby(rows["person"].to_numpy()).mean())
 
 

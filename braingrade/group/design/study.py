@@ -40,7 +40,7 @@ class Study:
         """Each scan's class; None if it has none, or cannot test the model."""
         labels = self.table["label"].loc[result_set.sources]
         known = labels.notna() & ~result_set.seen & bool(self.classes)
-        return np.where(known, labels.to_numpy(object), None)  # type: ignore[call-overload]
+        return np.where(known, labels.to_numpy(object), np.array(None))
 
     @property
     def classes(self) -> tuple[str, ...]:

@@ -64,7 +64,7 @@ class Deviations(nn.Module):
         training scan looks like an unseen one.
         """
         group = _leave_out_groups(sample)
-        sums = self.fitted.new_zeros(group.max() + 1, 2, *self.fitted.shape[1:])
+        sums = self.fitted.new_zeros(int(group.max()) + 1, 2, *self.fitted.shape[1:])
         squares, people = torch.zeros_like(sums[0]), sums.new_zeros(len(sums), 2, 1, 1)
         for row, share in enumerate(sample.person_weights().tolist()):
             values, kind = self._smooth(tissues(row)), int(sample.is_patient[row])

@@ -1,8 +1,13 @@
 """The paper's graph classifiers: three layers of 32 channels, mean pooling, one output."""
 
+from unittest.mock import patch
+
 import torch
 from torch import nn
-from torch_geometric import nn as geometric
+
+# torch-geometric 2.8 passes two classes that we do not use to TorchScript, which torch 2.16 lacks.
+with patch.object(torch.jit, "script", lambda unused: unused, create=True):
+    from torch_geometric import nn as geometric
 
 CHANNELS, LAYERS = 32, 3
 DENSE = {

@@ -81,7 +81,7 @@ class WideBody(Body):
         )
         self.up = nn.Sequential(nn.Conv3d(wide, width, 3, padding=1), nn.Upsample(scale_factor=2))
         self.last = nn.Conv3d(width, width, 3, padding=1)
-        self.to(memory_format=torch.channels_last_3d)  # type: ignore[call-overload]
+        self.to(memory_format=torch.channels_last_3d)
 
     def forward(
         self, values: torch.Tensor, voxels: torch.Tensor, layer: Deviations, context: torch.Tensor

@@ -36,7 +36,7 @@ def train_unet(
     optimiser = torch.optim.Adam(network.parameters(), settings.learning_rate, fused=True)
     batches, per_person = WholeBatches(network), min(len(boxes), PATCHES_PER_PERSON)
     steps = max(sum(map(len, training)) * per_person // settings.batch_size, 1)
-    watched = {row: rng.permutation(len(boxes))[:per_person] for row in _signs(validation)}
+    watched = {row: rng.permutation(len(boxes))[:per_person].tolist() for row in _signs(validation)}
     statistics_seed = int(rng.integers(2**31))
 
     def draw(count: int, source: np.random.Generator) -> Iterator[torch.Tensor]:
