@@ -255,6 +255,15 @@ def test_damaged_sidecars_do_not_let_another_person_in(run, bids, source, copy):
     assert (run(), "datalad get" in run.err) == (64, True)
 
 
+def test_without_antspy_results_of_the_ants_recipe_stay(run, copy, monkeypatch):
+    monkeypatch.setattr("braingrade.participant.job.find_spec", lambda name: None)
+    record = anat(copy, "left", f"{MNI}_desc-preproc_T1w.json")
+    record.write_text(json.dumps(json.loads(record.read_text()) | {"Preprocessing": "ants"}))
+    before = left(copy)
+    assert (run("--preproc", "ants"), "Python 3.13" in run.err) == (64, True)
+    assert (run(), "Python 3.13" in run.err, left(copy)) == (65, True, before)
+
+
 def test_a_model_does_not_change_the_recipe_unasked(run, tmp_path):
     bundled = open_bundle(GRADING)
     other = shutil.copytree(bundled.folder, tmp_path / "other")

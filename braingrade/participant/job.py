@@ -62,11 +62,8 @@ class Options:
         bundles = list(dict.fromkeys(map(open_bundle, self.models)))
         names = [bundle.manifest.name for bundle in bundles]
         recipe = self.recipe()
-        if recipe == "ants" and find_spec("ants") is None:
-            raise SettingsError(
-                "The ants recipe needs ANTsPy, which has no build for Python 3.14 or later, nor "
-                "for Linux on Arm. Install braingrade with Python 3.13, or use the container."
-            )
+        if problem := recipe_problem(recipe):
+            raise SettingsError(problem)
         for bundle, name in zip(bundles, names, strict=True):
             bundle_settings(bundle)
             if names.count(name) > 1:
@@ -95,6 +92,15 @@ class Options:
             segmentation=self.segmentation and Path(self.segmentation).absolute(),
             norms=self.norms and Path(self.norms).absolute(),
         )
+
+
+def recipe_problem(recipe: str) -> str | None:
+    if recipe != "ants" or find_spec("ants"):
+        return None
+    return (
+        "The ants recipe needs ANTsPy, which has no build for Python 3.14 or later, nor for Linux "
+        "on Arm. Install braingrade with Python 3.13, use the container, or give --preproc fast."
+    )
 
 
 @dataclass(frozen=True)

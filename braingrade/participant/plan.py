@@ -14,7 +14,7 @@ from braingrade.participant import conflicts, hashes
 from braingrade.participant.choices import Choices, Earlier, choose
 from braingrade.participant.claim import finish_interrupted
 from braingrade.participant.exports import wanted_exports
-from braingrade.participant.job import Job
+from braingrade.participant.job import Job, recipe_problem
 from braingrade.participant.model_norms import NormsChoice
 from braingrade.participant.source import Change, source_change
 from braingrade.runtime.errors import UnusableScanError
@@ -99,6 +99,8 @@ def _plan_stages(
             job.scan, choices.recipe, stored.source_content_key
         )
     current = is_current(files.of_preprocessing(), preprocessing, thorough=thorough)
+    if not current and (problem := recipe_problem(choices.recipe)):  # that of earlier results
+        raise UnusableScanError(problem)
     plan.add(PREPROCESSING, files.preproc, current)
     if stored and stored.input_hash == preprocessing and stored.quality.failures:
         return
