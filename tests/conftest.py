@@ -1,3 +1,4 @@
+import gc
 import os
 import shutil
 from pathlib import Path
@@ -16,6 +17,10 @@ settings.load_profile("quick")
 
 DATA = Path(os.environ.get("BRAINGRADE_DATA", Path(__file__).parents[2] / "shared/data"))
 AGES = "participant_id\tage\tsex\nleft\t70\tF\nreordered\t70\tF\nhealthy\tn/a\tM\ncut\t70\tF\n"
+
+
+def pytest_unconfigure():
+    gc.unfreeze()  # the command froze objects in this process, which Triton would call leaks
 
 
 @pytest.fixture(scope="session")

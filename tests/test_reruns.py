@@ -264,7 +264,8 @@ def test_without_antspy_results_of_the_ants_recipe_stay(run, copy, monkeypatch):
     assert (run(), "Python 3.13" in run.err, left(copy)) == (65, True, before)
 
 
-def test_a_model_does_not_change_the_recipe_unasked(run, tmp_path):
+def test_a_model_does_not_change_the_recipe_unasked(run, tmp_path, monkeypatch):
+    monkeypatch.setattr("braingrade.participant.job.find_spec", lambda name: True)
     bundled = open_bundle(GRADING)
     other = shutil.copytree(bundled.folder, tmp_path / "other")
     seal_bundle(other, dataclasses.replace(bundled.manifest, name="m", preprocessing=["ants"]))

@@ -40,9 +40,9 @@ def _calibrated(scorer: Scorer, sample: Sample, training: Rows, held_out: Rows) 
     return slope * scorer(training, held_out) + intercept
 
 
-def logistic(features: Floats, sample: Sample, inverse_penalty: float) -> Scorer:
+def logistic(features: Floats, sample: Sample, penalty: float) -> Scorer:
     def score(fit: Rows, rows: Rows) -> Floats:
-        model = make_pipeline(StandardScaler(), LogisticRegression(C=inverse_penalty))
+        model = make_pipeline(StandardScaler(), LogisticRegression(alpha=penalty))
         weights = sample[fit].balanced_weights()
         model.fit(features[fit], sample.is_patient[fit], logisticregression__sample_weight=weights)
         return np.asarray(model.decision_function(features[rows]))

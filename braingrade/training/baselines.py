@@ -27,7 +27,7 @@ def baseline_log_odds(study: Study, folds: Sequence[Split]) -> Tensors:
     svm = _svm(_gram(scans, every(study.coverage(), 2)), sample)
     log_odds = {
         AGE_ALONE: age_alone(sample, folds),
-        "structure volumes": out_of_fold(logistic(volumes, sample, 0.02), sample, folds, rows >= 0),
+        "structure volumes": out_of_fold(logistic(volumes, sample, 50.0), sample, folds, rows >= 0),
         "voxel-wise SVM": out_of_fold(svm, sample, folds, rows >= 0),
     }
     return {name: torch.from_numpy(values) for name, values in log_odds.items()}

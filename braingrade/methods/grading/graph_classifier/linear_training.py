@@ -13,7 +13,7 @@ from braingrade.cohort.sample import Sample
 from braingrade.methods.grading.graph_classifier.graph import GraphBuilder, Measures
 from braingrade.segmentation.labels import LABELS, swap_sides
 
-READOUT_C, SVM_C = 0.5, 0.01
+READOUT_PENALTY, SVM_C = 2.0, 0.01
 MIN_GAIN = 0.05
 STEADINESS = 2.0  # a change between scanners costs about ten times as much as one between people
 
@@ -28,7 +28,7 @@ def fit_linear(
     if graph.settings.classifier == "svm":
         basis, model = np.eye(len(centre)), LinearSVC(C=SVM_C, max_iter=10_000, random_state=0)
     else:
-        basis, model = readout_basis(z, sample, graph), LogisticRegression(C=READOUT_C)
+        basis, model = readout_basis(z, sample, graph), LogisticRegression(alpha=READOUT_PENALTY)
     weights = np.tile(sample.balanced_weights(), len(z)) / len(z)
     model.fit(np.concatenate(z) @ basis, np.tile(sample.is_patient, len(z)), weights)
     weight = basis @ model.coef_[0] / spread
@@ -94,4 +94,4 @@ def _steadied(basis: Floats, drift: Floats, sample: Sample) -> Floats:
         return basis
     scaled = np.concatenate(drift * np.sqrt(sample.person_weights() / len(drift))[:, None]) @ basis
     sizes, directions = np.linalg.eigh(scaled.T @ scaled)
-    return np.asarray(basis @ directions / np.sqrt(1 + STEADINESS * READOUT_C * sizes))
+    return np.asarray(basis @ directions / np.sqrt(1 + STEADINESS / READOUT_PENALTY * sizes))
