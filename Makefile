@@ -22,9 +22,10 @@ install-ants:
 $(VENV)/.installed: setup.cfg constraints.txt .python-version
 	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 13) or sys.exit( \
 		"braingrade needs Python 3.13 or later, not %d.%d. Name another: make PYTHON=python3.14" % sys.version_info[:2])'
-	[ "$$($(BIN)/python -V 2>&1)" = "$$($(PYTHON) -V)" ] || $(PYTHON) -m venv --clear $(VENV)
+	$(BIN)/python -c 'import pip, sys; assert sys.version_info >= (3, 13)' 2> /dev/null \
+		|| $(PYTHON) -m venv --clear $(VENV)
 	$(BIN)/pip install --constraint constraints.txt --no-deps --retries 1 --timeout 20 --index-url $(TORCH_INDEX) torch \
-		|| echo "$(TORCH_INDEX) gave no torch, so PyPI's is taken. On Linux that is cu132, and 3 GB."
+		|| $(if $(filter cpu cu132,$(TORCH)),echo "That index gave no torch. Taking PyPI's: on Linux cu132 and 3 GB.",false)
 	$(BIN)/pip install --constraint constraints.txt --editable '.[dev]'
 	touch $@
 

@@ -58,7 +58,8 @@ def configs(cohort: str, width: int, shortened: bool) -> dict[str, braingrade.Tr
     }
     # Every row's classifier reads the same. Age would give away which people are the old ones.
     features = ["grade"] if cohort == "ixi" else ["grade", "age"]
-    common = {"features": features} | (SHORTENED if shortened else {})
+    common = {"features": features, "volume_reference": "template"}
+    common |= SHORTENED if shortened else {}
     return {name: braingrade.load_config(**own | common) for name, own in networks.items()}
 
 

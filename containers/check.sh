@@ -5,7 +5,7 @@
 #
 #   containers/check.sh BIDS_DIR PARTICIPANT
 #
-# It needs root, debootstrap, buildah, apptainer and `make install`. BASE_ROOT names a minimal
+# It needs root, debootstrap, buildah, apptainer and `make install-ants`. BASE_ROOT is a minimal
 # Debian 13 that debootstrap has already made. COMPUTE, TORCH_CPU_INDEX, TORCH_CUDA_INDEX, PIP_CERT
 # and PIP_FIND_LINKS, if set, are passed on.
 set -euo pipefail
@@ -59,7 +59,7 @@ models=(--model oasis1grading oasis1patchnet lifespan)
     apptainer run --unsquash --containall --no-home --net --network none --env PYTHONPATH=/host \
     --bind "$scratch/in:/data:ro,$scratch/out:/out,$scratch/host:/host:ro" \
     "$sif" /data /out participant "${models[@]}")
-.venv/bin/braingrade "$scratch/in" "$scratch/bare" participant "${models[@]}"
+.venv-ants/bin/braingrade "$scratch/in" "$scratch/bare" participant "${models[@]}"
 
 cat > "$scratch/asked.json" << END
 {"bids_dir": "$scratch/in", "output_dir": "$scratch/launched/out", "analysis_level": "participant"}
@@ -71,7 +71,7 @@ exec setpriv --reuid nobody --regid nogroup --clear-groups env HOME=/nonexistent
 END
 chmod +x "$scratch/host/apptainer"
 project=$PWD
-(cd "$scratch/launched" && PATH=$scratch/host:$PATH APPTAINER_UNSQUASH=1 "$project/.venv/bin/bosh" exec launch \
+(cd "$scratch/launched" && PATH=$scratch/host:$PATH APPTAINER_UNSQUASH=1 "$project/.venv-ants/bin/bosh" exec launch \
     --force-apptainer --no-pull --skip-data-collection --imagepath "$sif" "$project/boutiques.json" "$scratch/asked.json")
 cmp "$scratch"/{bare,launched/out}/"sub-$label/anat/sub-${label}_seg-braincolor_morph.tsv"
 

@@ -99,7 +99,7 @@ def recipe_problem(recipe: str) -> str | None:
         return None
     return (
         "The ants recipe needs ANTsPy, which has no build for Python 3.14 or later, nor for Linux "
-        "on Arm. Install braingrade with Python 3.13, use the container, or give --preproc fast."
+        "on Arm. Use Python 3.13 (make install-ants) or the container, or give --preproc fast."
     )
 
 

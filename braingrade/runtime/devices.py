@@ -62,7 +62,7 @@ def has_bfloat16(device: torch.device) -> bool:
 
 
 def fastest_type(device: torch.device) -> torch.dtype:
-    """For a TorchScript network, which :func:`reduced_precision` does not reach."""
+    """For a network that is only run, whose weights then need converting just once."""
     return torch.bfloat16 if has_bfloat16(device) else torch.float32
 
 
