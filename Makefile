@@ -37,8 +37,9 @@ demo: install
 test: lint
 	$(BIN)/pytest
 
+# Two processes of one thread use two cores better than one of two.
 test-slow: install
-	$(BIN)/pytest -m 'slow and not ants'
+	OMP_NUM_THREADS=1 $(BIN)/pytest -m 'slow and not ants' --numprocesses 2 --dist loadfile
 
 test-ants: install-ants
 	$(ANTS_BIN)/pytest -m ants

@@ -28,5 +28,5 @@ def test_an_install_runs_the_main_job(data, tmp_path, monkeypatch, kind):
     run([*line, "participant", *ALL_MODELS, "--participant-label", "OAS10019"])
     run([*line, "group"])
     rows = table(anat(tmp_path / "out", "OAS10019", "predictions.tsv"))
-    assert (len(rows), rows["probability"].between(0, 1).all()) == (2, True)
+    assert (len(rows), rows["probability"].between(0, 1).all()) == (3, True)
     assert "sub-OAS10019.html" in (tmp_path / "out/group/report.html").read_text()
