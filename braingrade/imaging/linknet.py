@@ -48,12 +48,24 @@ def read_linknet(path: str | Path) -> LinkNet:
     return network
 
 
+class _SmallConv(nn.Conv3d):
+    """For one small image in float32, torch passes over oneDNN for a far slower routine."""
+
+    def forward(self, input: torch.Tensor) -> torch.Tensor:
+        is_slow = input.is_cpu and input.dtype == torch.float32
+        if not (is_slow and torch.backends.mkldnn.is_available()):
+            return super().forward(input)
+        return torch.mkldnn_convolution(
+            input, self.weight, None, (1, 1, 1), self.stride, self.dilation, 1
+        )
+
+
 class _Block(nn.Module):
     def __init__(self, before: int, after: int) -> None:
         super().__init__()
         stride = after // before
-        self.first = _activated(nn.Conv3d(before, after, 3, stride, 1, bias=False))
-        self.second = _normalised(nn.Conv3d(after, after, 3, 1, 1, bias=False))
+        self.first = _activated(_SmallConv(before, after, 3, stride, 1, bias=False))
+        self.second = _normalised(_SmallConv(after, after, 3, 1, 1, bias=False))
         self.shortcut: nn.Module = nn.Identity()
         if stride > 1:
             self.shortcut = _normalised(nn.Conv3d(before, after, 1, stride, bias=False))
@@ -72,7 +84,8 @@ def _expansion(before: int, after: int) -> nn.Module:
 
 
 def _normalised(layer: nn.Conv3d | nn.ConvTranspose3d) -> nn.Sequential:
-    return nn.Sequential(layer, nn.InstanceNorm3d(layer.out_channels))
+    # This is instance normalisation, but keeps the channels-last layout.
+    return nn.Sequential(layer, nn.GroupNorm(layer.out_channels, layer.out_channels, affine=False))
 
 
 def _activated(layer: nn.Conv3d | nn.ConvTranspose3d) -> nn.Sequential:

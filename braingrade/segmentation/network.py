@@ -43,8 +43,10 @@ class _Conv(nn.Conv3d):
         super().__init__(inputs, outputs, kernel, stride, padding=kernel // 2)
 
     def forward(self, input: torch.Tensor) -> torch.Tensor:
-        # On one thread in float32, a kernel of 1 loses the layout, which slows all that follows.
-        return channels_last(super().forward(input))
+        if self.kernel_size != (1, 1, 1):
+            return channels_last(super().forward(input))
+        # On one thread in float32, torch would copy the voxels into another layout and back.
+        return F.linear(input.movedim(1, -1), self.weight.flatten(1), self.bias).movedim(-1, 1)
 
 
 class Residual(nn.Module):
