@@ -60,6 +60,18 @@ class _SmallConv(nn.Conv3d):
         )
 
 
+class _InstanceNorm(nn.Module):
+    """torch's own loses the channels-last layout, and GroupNorm's sums depend on the threads."""
+
+    def forward(self, x: torch.Tensor) -> torch.Tensor:
+        def mean(voxels: torch.Tensor) -> torch.Tensor:
+            return voxels.flatten(2, 3).mean(2).mean(1)[:, None, None, None]
+
+        voxels = x.movedim(1, -1).float()
+        centred = voxels - mean(voxels)
+        return centred.mul_((mean(centred.square()) + 1e-5).rsqrt()).to(x.dtype).movedim(-1, 1)
+
+
 class _Block(nn.Module):
     def __init__(self, before: int, after: int) -> None:
         super().__init__()
@@ -84,8 +96,7 @@ def _expansion(before: int, after: int) -> nn.Module:
 
 
 def _normalised(layer: nn.Conv3d | nn.ConvTranspose3d) -> nn.Sequential:
-    # This is instance normalisation, but keeps the channels-last layout.
-    return nn.Sequential(layer, nn.GroupNorm(layer.out_channels, layer.out_channels, affine=False))
+    return nn.Sequential(layer, _InstanceNorm())
 
 
 def _activated(layer: nn.Conv3d | nn.ConvTranspose3d) -> nn.Sequential:
