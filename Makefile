@@ -10,6 +10,8 @@ TORCH_INDEX ?= https://download.pytorch.org/whl/$(TORCH)
 # ANTsPy has no build for a later Python, so what needs it has an environment of its own.
 ANTS_PYTHON ?= python3.13
 ANTS_BIN := .venv-ants/bin
+# Two processes of one thread use two cores better than one of two.
+PYTEST := OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadfile
 
 .PHONY: install install-ants demo test test-slow test-ants test-gpu test-system lint models figures benchmark
 
@@ -35,11 +37,10 @@ demo: install
 	$(BIN)/braingrade demo/simulated demo/derivatives group
 
 test: lint
-	$(BIN)/pytest
+	$(PYTEST)
 
-# Two processes of one thread use two cores better than one of two.
 test-slow: install
-	OMP_NUM_THREADS=1 $(BIN)/pytest -m 'slow and not ants' --numprocesses 2 --dist loadfile
+	$(PYTEST) -m 'slow and not ants'
 
 test-ants: install-ants
 	$(ANTS_BIN)/pytest -m ants

@@ -1,7 +1,6 @@
 """Time each interface on a small input and on a much larger one. Keep the machine idle."""
 
 import json
-import shutil
 import sys
 import tempfile
 from collections.abc import Iterator
@@ -52,11 +51,10 @@ def _copy_results(origin: Path, target: Path, source: str, person: str) -> None:
 
 
 def batch(data: Path, work: Path, scratch: Path) -> Rows:
-    for count in (10, 140):
+    for count in (4, 40):
         labels = "--participant-label", *people(data / "ixi").index[:count]
         out = scratch / str(count)
         yield "participant", count, *participant(data / "ixi", out, *BOTH_MODELS, *labels)
-    shutil.copytree(out, work / "ixi", dirs_exist_ok=True)  # the other checks start from these
 
 
 def start(data: Path, work: Path, scratch: Path) -> Rows:
